@@ -1,0 +1,1 @@
+"""Reading, inheriting, overriding and validating configs."""

@@ -1,0 +1,1 @@
+"""Lists and folders to samples, frames and batches."""

@@ -1,0 +1,1 @@
+"""Counts that merge exactly across batches, views and ranks."""

@@ -1,0 +1,1 @@
+"""Recognizers, backbones, heads, losses and weight files."""

@@ -1,0 +1,1 @@
+"""Devices, CPU tuning, process groups and files."""

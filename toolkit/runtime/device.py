@@ -1,0 +1,37 @@
+"""The choice between a GPU and the CPU."""
+
+import logging
+import os
+from functools import cache
+from pathlib import Path
+
+from toolkit.runtime.cpu import keep_freed_memory
+
+log = logging.getLogger(__name__)
+
+
+@cache
+def choose_device() -> str:
+    """Put Paddle on this rank's GPU if it has one, else on the tuned CPU. Returns "gpu" or "cpu"."""
+    import paddle
+
+    cuda_build = paddle.device.is_compiled_with_cuda()
+    if cuda_build and paddle.device.cuda.device_count() > 0:
+        paddle.set_device(f"gpu:{os.environ.get('FLAGS_selected_gpus', '0').split(',')[0]}")  # noqa: SIM112
+        return "gpu"
+    if not cuda_build and _has_nvidia_gpu():
+        log.warning(
+            "This machine has an NVIDIA GPU, but Paddle is the CPU build. To use the GPU, uninstall paddlepaddle "
+            "and install paddlepaddle-gpu 3.x: https://www.paddlepaddle.org.cn/en/install/quick"
+        )
+    paddle.set_device("cpu")
+    keep_freed_memory()
+    # Paddle starts on one thread if it was imported before the toolkit.
+    paddle.base.core.set_num_threads(int(os.environ["OMP_NUM_THREADS"].split(",")[0]))
+    return "cpu"
+
+
+def _has_nvidia_gpu() -> bool:
+    if os.name == "nt":
+        return Path(os.environ.get("SYSTEMROOT", "C:/Windows"), "System32", "nvcuda.dll").exists()
+    return any(Path("/dev").glob("nvidia[0-9]*")) or Path("/usr/lib/wsl/lib/nvidia-smi").exists()

@@ -1,0 +1,36 @@
+"""Log lines on standard error, kept clear of progress bars."""
+
+import logging
+import re
+import sys
+
+from tqdm import tqdm
+
+from toolkit.runtime.ranks import rank
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: object) -> str:
+    """One line in which a path or a class name cannot steer the terminal or forge another line."""
+    return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], str(text))
+
+
+def printable_lines(text: object) -> str:
+    return "\n".join(map(printable, str(text).split("\n")))
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "" if record.levelno < logging.WARNING else f"{record.levelname.lower()}: "
+        if rank() > 0:
+            prefix = f"rank {rank()}: {prefix}"
+        tqdm.write(prefix + printable_lines(self.format(record)), file=sys.stderr)
+
+
+def start_logging(level: str = "INFO") -> None:
+    """Show the toolkit's log, unless the calling program has set up logging of its own."""
+    logger = logging.getLogger("toolkit")
+    logger.setLevel(level if rank() == 0 else "WARNING")
+    if not logger.hasHandlers():
+        logger.addHandler(_Handler())

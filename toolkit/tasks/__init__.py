@@ -1,0 +1,1 @@
+"""What a command does: train, test, check, predict, export and serve."""
