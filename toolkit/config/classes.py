@@ -1,0 +1,52 @@
+"""The class count, in whichever component owns the classifier."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from toolkit.errors import ConfigError
+from toolkit.registry import BACKBONES, HEADS, RECOGNIZERS
+
+_KEYS = ("num_classes", "class_num")
+
+
+def class_count(model: Mapping[str, Any]) -> int | None:
+    for node, key, default in _owners(model):
+        count = node.get(key, default)
+        if count is not None and (not isinstance(count, int) or count < 2):
+            raise ConfigError(f"{class_count_key(model)} is {count!r}; it must be a whole number of at least 2.")
+        return count
+    return None
+
+
+def class_count_key(model: Mapping[str, Any]) -> str:
+    """The key to name in a message."""
+    for node, key, _ in _owners(model):
+        return ".".join(["MODEL", *(part for part in ("head", "backbone") if model.get(part) is node), key])
+    return "MODEL.head.num_classes"
+
+
+def set_class_count(model: Mapping[str, Any], count: int) -> None:
+    owners = list(_owners(model))
+    if not owners:
+        raise ConfigError("MODEL: no part takes num_classes, so the class count cannot follow the data.")
+    for node, key, _ in owners:
+        node[key] = count
+
+
+def _owners(model: Any) -> Iterator[tuple[Any, str, Any]]:
+    """Each (section, key, default) that sizes a classifier: one, or one for each model of a distillation."""
+    if isinstance(model.get("models"), list):
+        for named in model["models"]:
+            for member in named.values() if isinstance(named, Mapping) else ():
+                yield from _owners(member) if isinstance(member, Mapping) else ()
+        return
+    for node, registry, name_key in (
+        (model.get("head"), HEADS, "name"),
+        (model.get("backbone"), BACKBONES, "name"),
+        (model, RECOGNIZERS, "framework"),
+    ):
+        if isinstance(node, Mapping) and node.get(name_key) in registry:
+            defaults = registry.parameters(node[name_key]).defaults
+            if keys := [key for key in _KEYS if key in node] or [key for key in _KEYS if key in defaults]:
+                yield node, keys[0], defaults.get(keys[0])
+                return

@@ -1,0 +1,50 @@
+"""Runs the files that `imports:` names, which register a user's components."""
+
+import hashlib
+import importlib
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+from toolkit.errors import ConfigError, ReelkitError
+
+
+def run_import(name: str, where: str) -> str:
+    """Import a file or a module once, and return the name under which it is found from any folder."""
+    is_file = name.endswith(".py")
+    if is_file and not os.path.isfile(name):
+        raise ConfigError(f"{where}: {name} is neither beside the config nor in the working folder.")
+    try:
+        if is_file:
+            return _import_file(Path(name).resolve())
+        importlib.import_module(name)
+    except ReelkitError:
+        raise
+    except Exception as error:
+        raise ConfigError(f"{where}: importing {name}{_line_in(error, name)} failed with {error!r}.") from error
+    return name
+
+
+def _import_file(path: Path) -> str:
+    module_name = f"reelkit_import_{hashlib.sha256(bytes(path) + path.read_bytes()).hexdigest()[:12]}"
+    spec = importlib.util.spec_from_file_location(module_name, path)
+    if module_name not in sys.modules and spec and spec.loader:
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))  # The file may import its neighbours.
+        sys.modules[module_name] = module = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[module_name]
+            raise
+    return str(path)
+
+
+def _line_in(error: BaseException, name: str) -> str:
+    line, trace = getattr(error, "lineno", None), error.__traceback__
+    while trace:
+        if Path(trace.tb_frame.f_code.co_filename).name == Path(name).name:
+            line = trace.tb_lineno
+        trace = trace.tb_next
+    return f", line {line}," if line else ""

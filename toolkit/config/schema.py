@@ -1,0 +1,43 @@
+"""The config's top-level keys."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from toolkit.config.data_keys import DaliLoaderKeys, DatasetKeys
+from toolkit.config.section import Section
+from toolkit.config.training_keys import TrainingKeys
+
+
+class StageKeys(Section):
+    decode: dict[str, Any] | None = None
+    sample: dict[str, Any] | None = None
+    decode_sampler: dict[str, Any] | None = None
+    transform: list[Any] | None = None
+
+
+class PipelineKeys(Section):
+    train: StageKeys | None = None
+    valid: StageKeys | None = None
+    test: StageKeys | None = None
+
+
+class ConfigKeys(TrainingKeys):
+    model_name: str = Field("model", pattern=r"^[^/\\\x00]+$")
+    output_dir: str | None = None
+    seed: int = Field(0, ge=0, lt=2**32)
+    log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+    imports: list[str] = Field(default_factory=list)
+    MODEL: dict[str, Any]
+    DATASET: DatasetKeys
+    PIPELINE: PipelineKeys | None = None
+    DALI_LOADER: DaliLoaderKeys | None = None
+    OPTIMIZER: dict[str, Any] | None = None
+    MIX: dict[str, Any] | None = None
+    METRIC: dict[str, Any] = Field(default_factory=lambda: {"name": "CenterCropMetric"})
+    # Free for a user's own tasks.
+    CUSTOM: dict[str, Any] | None = None
+    # PaddleVideo's second copy of the preprocessing. Prediction runs PIPELINE.test instead.
+    INFERENCE: dict[str, Any] | None = None
+    use_xpu: Literal[False] | None = None
+    use_npu: Literal[False] | None = None

@@ -1,0 +1,35 @@
+"""PaddleVideo's configs for other jobs than classifying RGB clips, refused by name."""
+
+from toolkit.config.node import Config
+from toolkit.errors import ConfigError
+from toolkit.registry import BACKBONES, DATASETS, RECOGNIZERS, place
+
+_JOBS = {
+    "skeleton": "RecognizerGCN ResNet3dSlowOnly SkeletonDataset UCF101SkeletonDataset",
+    "feature": "Recognizer1D RecognizerAction FeatureDataset",
+    "detection": "FastRCNN TwoStageDetector YOWOLocalizer AVADataset",
+    "temporal localization": "BMNLocalizer",
+    "segmentation": "MSTCN ASRF CFBI Manet TransNetV2Partitioner",
+    "depth estimation": "DepthEstimator",
+    "multimodal": "ActBert",
+    "MRI": "RecognizerMRI Recognizer3DMRI RecognizerTransformer_MRI",
+}
+_JOB_OF = {name: job for job, names in _JOBS.items() for name in names.split()}
+
+
+def refuse_other_jobs(cfg: Config) -> None:
+    for where, key, registry in (
+        ("MODEL", "framework", RECOGNIZERS),
+        ("MODEL.backbone", "name", BACKBONES),
+        ("DATASET.train", "format", DATASETS),
+        ("DATASET.test", "format", DATASETS),
+    ):
+        node: object = cfg
+        for part in where.split("."):
+            node = node.get(part) if isinstance(node, Config) else None
+        name = str(node.get(key)) if isinstance(node, Config) else ""
+        if name in _JOB_OF and name not in registry:
+            raise ConfigError(
+                f"{place(node, key, where)}: {name} is unsupported. This is a {_JOB_OF[name]} config, "
+                "and Reelkit classifies RGB videos and images only."
+            )

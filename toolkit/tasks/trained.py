@@ -1,0 +1,55 @@
+"""A trained model and its config, from a weight file."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from toolkit.config.classes import class_count, set_class_count
+from toolkit.config.node import Config
+from toolkit.config.resolve import resolve
+from toolkit.config.stored import stored_config
+from toolkit.errors import WeightsError
+from toolkit.modeling.weights.files import read_metadata
+from toolkit.modeling.weights.locate import locate
+from toolkit.runtime.device import choose_device
+
+Source = str | os.PathLike[str]
+
+
+def weights_config(weights: Source, overrides: Iterable[str] | None = None, trust_imports: bool = False) -> Config:
+    metadata = _metadata(weights)
+    cfg = stored_config(metadata.get("config"), weights, overrides, trust_imports)
+    adopt_classes(cfg, weights)
+    return cfg
+
+
+def adopt_classes(cfg: Config, weights: Source) -> None:
+    """Take the class names that the weights carry, so that an id means what it meant in training."""
+    stored, own = _metadata(weights).get("class_names"), cfg.DATASET.get("class_names")
+    if not stored:
+        return
+    if own and list(own) != list(stored):
+        raise WeightsError(
+            f"{weights} was trained on the classes {stored!r:.200}, but the config lists {list(own)!r:.200}. "
+            "Remove DATASET.class_names or DATASET.label_list to use the stored ones."
+        )
+    cfg.DATASET.class_names = stored
+    if class_count(cfg.MODEL) not in (None, len(stored)):
+        set_class_count(cfg.MODEL, len(stored))
+    resolve(cfg)
+
+
+def trained_model(cfg: Config, weights: Source) -> Any:
+    from toolkit.modeling.build import build_model
+    from toolkit.modeling.weights.load import load_weights
+
+    adopt_classes(cfg, weights)
+    choose_device()
+    model = build_model(cfg.MODEL, pretrained=False)
+    load_weights(model, weights)
+    model.eval()
+    return model
+
+
+def _metadata(weights: Source) -> dict[str, Any]:
+    return read_metadata(locate(weights)) or {}
