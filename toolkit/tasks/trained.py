@@ -17,8 +17,12 @@ Source = str | os.PathLike[str]
 
 
 def weights_config(weights: Source, overrides: Iterable[str] | None = None, trust_imports: bool = False) -> Config:
-    metadata = _metadata(weights)
-    cfg = stored_config(metadata.get("config"), weights, overrides, trust_imports)
+    values = _metadata(weights).get("config")
+    if isinstance(values, dict):
+        # Results go beside the weights if those are in a run folder, never to a place that a file dictates.
+        folder = locate(weights).parent
+        values = {**values, "output_dir": str(folder) if (folder / "config.yaml").is_file() else None}
+    cfg = stored_config(values, weights, overrides, trust_imports)
     adopt_classes(cfg, weights)
     return cfg
 

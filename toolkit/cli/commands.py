@@ -1,0 +1,104 @@
+"""What each mode runs. Tasks are imported late, so that a command loads only what it needs."""
+
+import os
+from argparse import Namespace
+from typing import Any
+
+from toolkit.config.node import Config
+from toolkit.config.resolve import get_config
+from toolkit.errors import ConfigError
+from toolkit.registry import TASKS
+from toolkit.runtime.log import start_logging
+from toolkit.runtime.ranks import world_size
+from toolkit.tasks.trained import adopt_classes, weights_config
+
+_TASK_OF_MODE = {
+    "train": "train_model",
+    "test": "test_model",
+    "dry_run": "dry_run",
+    "check": "check",
+    "export": "export_model",
+}
+_TASK_OPTIONS = (
+    *("weights", "resume", "amp", "amp_level", "multigrid", "fleet", "train_dali"),
+    *("max_iters", "profiler_options", "format", "nproc"),
+)
+
+
+def run(flags: Namespace, words: list[str]) -> int:
+    overrides = [*flags.override, *([f"seed={flags.seed}"] if flags.seed is not None else [])]
+    if flags.mode in ("predict", "serve"):
+        return _deploy(flags, overrides)
+    if flags.mode == "train" and not (flags.config or flags.weights):
+        return _train_without_config(flags, overrides)
+    cfg = _config(flags, overrides)
+    start_logging(cfg.log_level)
+    name = flags.task or _TASK_OF_MODE[flags.mode]
+    TASKS.name_in({"task": name}, "", key="task")
+    if (flags.nproc or 1) > 1 and world_size() == 1 and flags.mode != "dry_run":
+        from toolkit.runtime.launch import launch
+
+        return launch(flags.nproc, words)
+    if flags.data:
+        from toolkit.tasks.data import use_class_folders
+
+        if flags.mode == "test":
+            adopt_classes(cfg, flags.weights)
+        use_class_folders(cfg, flags.data)
+    TASKS.get(name)(cfg, **_options(flags, name))
+    return 0
+
+
+def _config(flags: Namespace, overrides: list[str]) -> Config:
+    if flags.config:
+        return get_config(flags.config, overrides)
+    if flags.weights and flags.mode not in ("train", "dry_run"):
+        return weights_config(flags.weights, overrides, flags.trust_imports)
+    if flags.mode == "check":
+        from toolkit.tasks.auto.survey import holds_images
+
+        return get_config("base/image" if holds_images(flags.data) else "base/video", overrides)
+    raise ConfigError("Give a config with -c. To go on from an earlier run, give its config.yaml.")
+
+
+def _options(flags: Namespace, task: str) -> dict[str, Any]:
+    given = {name: getattr(flags, name) for name in _TASK_OPTIONS if getattr(flags, name) is not None}
+    parameters = TASKS.parameters(task)
+    offered = {"weights": None, "validate": bool(flags.validate), **given}
+    return {name: value for name, value in offered.items() if parameters.accepts(name)}
+
+
+def _train_without_config(flags: Namespace, overrides: list[str]) -> int:
+    from toolkit.tasks.auto.task import train_automatically
+
+    for flag in (*_TASK_OPTIONS, "nproc"):
+        if getattr(flags, flag):
+            raise ConfigError(f"--{flag} needs a config. Run without it once, then give -c its config.yaml.")
+    train_automatically(flags.data, flags.budget or 5, overrides)
+    return 0
+
+
+def _deploy(flags: Namespace, overrides: list[str]) -> int:
+    from toolkit.tasks.predict.predictor import Predictor
+
+    predictor = Predictor(flags.weights, flags.config, overrides, flags.trust_imports)
+    if flags.mode == "serve":
+        from toolkit.tasks.serve.server import serve
+
+        api_key = flags.api_key or os.environ.get("REELKIT_API_KEY")
+        serve(
+            predictor, host=flags.host or "127.0.0.1", port=8000 if flags.port is None else flags.port, api_key=api_key
+        )
+        return 0
+
+    from toolkit.tasks.predict.command import predict_paths
+
+    bad_inputs = predict_paths(
+        predictor,
+        flags.predict,
+        topk=flags.topk or 5,
+        as_json=bool(flags.json),
+        window=flags.window,
+        stride=flags.stride,
+    )
+    return 2 if bad_inputs else 0

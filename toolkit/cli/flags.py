@@ -1,0 +1,127 @@
+"""The command line."""
+
+import argparse
+import math
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from toolkit import __version__
+
+_EXAMPLES = """examples:
+  reelkit --data my_clips                         train on class folders, with no config
+  reelkit -c quickstart --validate                train from a config
+  reelkit --test -w output/TSM/TSM_best.pdparams
+  reelkit --predict clip.mp4 -w output/TSM/TSM_best.pdparams
+"""
+_MODES = ("test", "dry_run", "check", "predict", "export", "serve", "task")
+_NEEDS_WEIGHTS = ("test", "predict", "export", "serve")
+_TRAINING = ("validate", "resume", "amp", "amp_level", "multigrid", "fleet", "train_dali", "max_iters")
+# The modes in which a flag means something. Elsewhere it is refused, not ignored.
+_APPLIES_TO = {
+    **dict.fromkeys([*_TRAINING, "profiler_options"], ("train", "dry_run", "task")),
+    **dict.fromkeys(["json", "topk", "window", "stride"], ("predict",)),
+    **dict.fromkeys(["host", "port", "api_key"], ("serve",)),
+    "format": ("export", "task"),
+    "budget": ("train",),
+    "data": ("train", "test", "dry_run", "check", "task"),
+    "nproc": ("train", "test", "dry_run", "task"),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message}. See {self.prog} --help.\n")
+
+
+def parse_flags(words: Sequence[str]) -> argparse.Namespace:
+    parser = _parser()
+    flags = parser.parse_args(words)
+    flags.mode = next((mode for mode in _MODES if getattr(flags, mode)), "train")
+    for flag, modes in _APPLIES_TO.items():
+        if getattr(flags, flag) is not None and flags.mode not in modes:
+            parser.error(f"--{flag} applies to {_spell(modes[0])}, not to {_spell(flags.mode)}")
+    if flags.mode in _NEEDS_WEIGHTS and not flags.weights:
+        parser.error(f"--{flags.mode} needs weights: -w FILE")
+    if not (flags.config or flags.weights or flags.data):
+        parser.error("give a folder of clips (--data DIR) or a config (-c CONFIG)")
+    if flags.budget and (flags.config or flags.weights):
+        parser.error("--budget picks a recipe, so it takes neither -c nor -w")
+    for flag, needed in (("stride", "window"), ("amp_level", "amp")):
+        if getattr(flags, flag) and not getattr(flags, needed):
+            parser.error(f"--{flag} needs --{needed}")
+    return flags
+
+
+def _spell(mode: str) -> str:
+    return "training" if mode == "train" else f"--{mode}"
+
+
+def _positive(kind: type) -> Callable[[str], float]:
+    def positive_number(text: str) -> float:
+        value: float = kind(text)
+        if not 0 < value < math.inf:
+            raise argparse.ArgumentTypeError(f"{text} is not above zero")
+        return value
+
+    return positive_number
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="reelkit",
+        description="Train, test and ship video and image classifiers.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("-c", "--config", help="a YAML file, or the name of a bundled config")
+    add("-o", "--override", action="append", default=[], metavar="KEY=VALUE", help="change a config key; repeatable")
+    add("-w", "--weights", metavar="FILE", help="a .pdparams file or URL; an export folder for --predict and --serve")
+    add("--data", metavar="DIR", help="class folders, in place of the config's splits")
+    add("--nproc", type=_positive(int), metavar="N", help="run N ranks on this machine")
+    add("--seed", type=int, metavar="N", help="the seed of all randomness")
+    add("--trust_imports", action="store_true", help="run the Python files that the weights' config names")
+    add("--debug", action="store_true", help="show the traceback of an error")
+    add("--version", action="version", version=f"reelkit {__version__}")
+    _add_modes(
+        parser.add_argument_group("mode (training, if none is given)").add_mutually_exclusive_group().add_argument
+    )
+    _add_training(parser.add_argument_group("training").add_argument)
+    _add_deployment(parser.add_argument_group("predicting, exporting and serving").add_argument)
+    return parser
+
+
+def _add_modes(add: Callable[..., object]) -> None:
+    add("--test", action="store_true", help="score the test split")
+    add("--dry_run", action="store_true", help="print the config, model size, pipelines and schedule")
+    add("--check", action="store_true", help="read every sample and report what is wrong")
+    add("--predict", nargs="+", metavar="PATH", help="classify videos, images or folders")
+    add("--export", action="store_true", help="write the model for deployment")
+    add("--serve", action="store_true", help="answer uploads over HTTP")
+    add("--task", metavar="NAME", help="run an entry of the TASKS registry")
+
+
+def _add_training(add: Callable[..., object]) -> None:
+    switch = {"action": "store_true", "default": None}
+    add("--budget", type=_positive(float), metavar="MINUTES", help="the time to spend with no config (default 5)")
+    add("--validate", **switch, help="validate after each epoch, and keep the best weights")
+    add("--resume", **switch, help="continue from the newest checkpoint, if there is one")
+    add("--amp", **switch, help="use mixed precision on a GPU")
+    add("--amp_level", choices=["O1", "O2"], help="how much runs in half precision (default O1)")
+    add("--multigrid", **switch, help="cycle through clip shapes to train sooner")
+    add("--fleet", **switch, help="use fleet's collective wrappers")
+    add("--train_dali", **switch, help="load training batches with NVIDIA DALI")
+    add("--max_iters", type=_positive(int), metavar="N", help="cap the batches of each epoch")
+    add("-p", "--profiler_options", metavar="OPTIONS", help="profile steps, such as 'batch_range=[10,20]'")
+
+
+def _add_deployment(add: Callable[..., object]) -> None:
+    add("--json", action="store_true", default=None, help="print a JSON line for each input")
+    add("--topk", type=_positive(int), metavar="K", help="classes to print (default 5)")
+    add("--window", type=_positive(float), metavar="SECONDS", help="classify a long video window by window")
+    add("--stride", type=_positive(float), metavar="SECONDS", help="the step between windows (default: the window)")
+    add("--format", choices=["paddle", "onnx"], help="the export's format (default paddle)")
+    add("--host", help="the address to serve on (default 127.0.0.1)")
+    add("--port", type=int, help="the port to serve on (default 8000)")
+    add("--api_key", metavar="KEY", help="the key that clients must send (or set REELKIT_API_KEY)")
