@@ -1,0 +1,1 @@
+"""Layers that turn features into class scores."""

@@ -1,0 +1,92 @@
+"""What every head shares: its loss and its accuracy."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import paddle
+from paddle import Tensor, nn
+from pydantic import Field, PositiveInt
+
+from toolkit.modeling.losses import CrossEntropyLoss, smoothed, soft_target
+from toolkit.registry import HEADS, LOSSES
+from toolkit.runtime import ranks
+
+ClassCount = Annotated[int, Field(ge=2)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+
+
+class BaseHead(nn.Layer):
+    """Subclasses write `forward`, which returns logits `[N, classes]`.
+
+    A head whose test output is not its logits also writes `probabilities`, with the arguments of `forward`.
+    """
+
+    def __init__(
+        self,
+        num_classes: ClassCount | None = None,
+        in_channels: PositiveInt | None = None,
+        loss_cfg: dict[str, Any] | None = None,
+        ls_eps: Fraction = 0.0,
+    ) -> None:
+        super().__init__()
+        self.num_classes = num_classes
+        self.in_channels = in_channels
+        self.loss_func = LOSSES.build(loss_cfg or {"name": "CrossEntropyLoss"}, where="MODEL.head.loss_cfg")
+        self.ls_eps = ls_eps
+
+    def loss(
+        self, scores: Tensor, labels: Sequence[Tensor], valid_mode: bool = False, if_top5: bool = True, **options: Any
+    ) -> dict[str, Tensor]:
+        """This rank's mean `loss`, and `top1` and `top5` over all ranks, for `[label]` or `[label_a, label_b, lam]`."""
+        target = soft_target(labels, scores.shape[-1])
+        epsilon = 0.0 if valid_mode else self.ls_eps
+        if type(self.loss_func) is CrossEntropyLoss:
+            loss = self.loss_func(scores, smoothed(target, epsilon), soft_label=True)
+        else:
+            loss = self._loss_by_label(scores, labels, epsilon, options)
+        top1, top5 = accuracy(scores, target)
+        return {"loss": loss, "top1": top1, "top5": top5} if if_top5 else {"loss": loss, "top1": top1}
+
+    def _loss_by_label(
+        self, scores: Tensor, labels: Sequence[Tensor], epsilon: float, options: dict[str, Any]
+    ) -> Tensor:
+        """A user's loss may be neither linear in its target nor aware of padding, so it sees real, unmixed labels."""
+        real = paddle.nonzero(labels[0].reshape([-1]) >= 0).reshape([-1])
+        if real.shape[0] == 0:
+            return scores.sum() * 0
+        scores = scores.index_select(real)
+        losses = []
+        for label in labels[:2]:
+            label = label.reshape([-1, 1]).index_select(real)
+            if epsilon:
+                target = smoothed(soft_target([label], scores.shape[-1]), epsilon)
+                losses.append(self.loss_func(scores, target, soft_label=True, **options))
+            else:
+                losses.append(self.loss_func(scores, label, **options))
+        if len(losses) == 1:
+            return losses[0]
+        share = labels[2].astype("float32").mean()
+        return share * losses[0] + (1 - share) * losses[1]
+
+
+def accuracy(scores: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    """Top-1 and top-5 of all ranks' real samples. A mixed sample counts for each label by that label's share."""
+    _, best = paddle.topk(scores.detach().astype("float32"), min(5, scores.shape[-1]), axis=1)
+    credit = paddle.index_sample(target, best)
+    counts = paddle.stack([credit[:, 0].sum(), credit.sum(), target.sum()])
+    # Sums over a sharded tensor already cover every rank.
+    if ranks.in_group() and not counts.is_dist():
+        paddle.distributed.all_reduce(counts)
+    samples = counts[2].clip(min=1.0)
+    return counts[0] / samples, counts[1] / samples
+
+
+@HEADS.register()
+class MoViNetHead(BaseHead):
+    """Passes on the scores of a backbone that has its own classifier."""
+
+    def __init__(self, loss_cfg: dict[str, Any] | None = None, ls_eps: Fraction = 0.0) -> None:
+        super().__init__(loss_cfg=loss_cfg, ls_eps=ls_eps)
+
+    def forward(self, x: Tensor, num_seg: int | None = None) -> Tensor:
+        return x

@@ -1,0 +1,1 @@
+"""Weight files: their formats, where they come from, and how they enter a model."""
