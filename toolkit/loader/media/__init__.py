@@ -1,0 +1,1 @@
+"""Videos, frame folders and images as sources of RGB frames."""

@@ -1,0 +1,134 @@
+"""Opens a video file, and walks through the packets of its picture stream."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+import av
+from av.container import InputContainer
+from av.stream import Discard, Disposition
+from av.video.stream import VideoStream
+
+from toolkit.errors import DataError
+from toolkit.loader.media.checks import MAX_VIDEO_PIXELS, cause, check_pixels
+
+# None of these opens another file. (MOV can name one, but FFmpeg follows it only on request.)
+_SELF_CONTAINED_FORMATS = "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,ogg,gif,mxf,dv,ivf,h264,hevc,m4v,yuv4mpegpipe"
+# FFmpeg will draw a text file as a film of a terminal.
+_TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}
+# An MP4's header describes its streams, so FFmpeg need not decode the first frames to find out.
+_NO_PROBING = {"probesize": "32", "skip_frame": "all"}
+_PIXEL_LIMIT = {"max_pixels": str(MAX_VIDEO_PIXELS)}
+_MATROSKA = b"\x1a\x45\xdf\xa3"
+_MATROSKA_SEGMENT = b"\x18\x53\x80\x67\x01"  # Its id, and the mark of a seven-byte size.
+
+
+class Demuxer:
+    """An open file, its decoder, and `position`: the number of the next packet, counted from the file's first."""
+
+    def __init__(self, path: str, confined: bool) -> None:
+        self.path = path
+        self._confined = confined
+        self._open()
+
+    def packets(self) -> Iterator[av.Packet]:
+        for packet in self._packets:
+            self.position += 1
+            yield packet
+
+    def restart(self, strict: bool = False) -> None:
+        """Go back to the first packet, with a new decoder. A strict one raises on damage rather than paint over it."""
+        if self.position or self.decoder.is_open:
+            self.close()
+            self._open()
+        self.strict = strict
+        self.decoder.options = {**_PIXEL_LIMIT, "err_detect": "explode" if strict else "0"}
+
+    def seek(self, timestamp: int, offset: int, size: int, number: int) -> av.Packet | None:
+        """Take packet `number`, known by its byte offset and size. After None, the position is lost."""
+        self.position = number + 1
+        with suppress(av.FFmpegError):
+            self._container.seek(timestamp, stream=self.stream)
+            self._packets = self._demux()
+            for packet in self._packets:
+                if packet.pos == offset and packet.size == size:
+                    return packet
+                if packet.pos is not None and packet.pos > offset:
+                    break
+        return None
+
+    def close(self) -> None:
+        self._container.close()
+
+    def _open(self) -> None:
+        self._container = _open_container(self.path, self._confined)
+        try:
+            self.stream = _picture_stream(self.path, self._container)
+        except DataError:
+            self._container.close()
+            raise
+        self.format = self._container.format.name.split(",")[0]
+        self.decoder = self.stream.codec_context
+        # The loader's workers already fill the cores, and threads make the handling of damage vary.
+        self.decoder.thread_count = 1
+        self.decoder.options = dict(_PIXEL_LIMIT)
+        self.strict = False
+        self.position = 0
+        self.read_error: str | None = None
+        self._packets = self._demux()
+
+    def _demux(self) -> Iterator[av.Packet]:
+        try:
+            for packet in self._container.demux(self.stream):
+                if packet.size:
+                    yield packet
+        except av.FFmpegError as error:
+            self.read_error = cause(error)
+        except IndexError:
+            # PyAV trips on its last step if a stream appeared in mid-file, which damage to MPEG-TS brings about.
+            return
+
+
+def stated_size(path: str) -> int:
+    """The bytes that an AVI or Matroska file says that it has; 0 if it does not say."""
+    with open(path, "rb") as file:
+        head = file.read(128)
+    if head.startswith(b"RIFF"):
+        size = int.from_bytes(head[4:8], "little")
+        return 0 if size == 2**32 - 1 else 8 + size
+    start = head.find(_MATROSKA_SEGMENT) + len(_MATROSKA_SEGMENT)
+    size_field = head[start : start + 7]
+    if head.startswith(_MATROSKA) and start >= len(_MATROSKA_SEGMENT) and size_field != b"\xff" * 7:
+        return start + 7 + int.from_bytes(size_field, "big")
+    return 0
+
+
+def _open_container(path: str, confined: bool) -> InputContainer:
+    options = {"protocol_whitelist": "file", **_PIXEL_LIMIT}
+    if confined:
+        options["format_whitelist"] = _SELF_CONTAINED_FORMATS
+    try:
+        with open(path, "rb", buffering=0) as file:
+            if file.read(8)[4:] == b"ftyp":
+                options.update(_NO_PROBING)
+        # FFmpeg would take the start of a relative path such as "12:30.mp4" for a protocol.
+        return av.open(os.path.abspath(path), options=options, metadata_errors="replace")
+    except (av.FFmpegError, OSError) as error:
+        kind = "a self-contained video" if confined else "a video"
+        raise DataError(
+            f"{path}: cannot be opened as {kind} ({cause(error)}). It may be cut short, or another kind of file."
+        ) from error
+
+
+def _picture_stream(path: str, container: InputContainer) -> VideoStream:
+    streams = [stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic]
+    if not streams or container.format.name in _TEXT_FORMATS:
+        raise DataError(f"{path}: the file has no video stream.")
+    chosen = next((stream for stream in streams if stream.disposition & Disposition.default), streams[0])
+    if chosen.codec_context is None:
+        raise DataError(f"{path}: FFmpeg has no decoder for its video codec. Convert it to H.264.")
+    check_pixels(path, (chosen.codec_context.width, chosen.codec_context.height), MAX_VIDEO_PIXELS)
+    for stream in container.streams:
+        if stream.index != chosen.index:
+            stream.discard = Discard.all
+    return chosen

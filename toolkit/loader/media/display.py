@@ -1,0 +1,41 @@
+"""Turns decoded frames into what a player shows: RGB, with square pixels, the right way up."""
+
+from dataclasses import dataclass
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+from av.video.stream import VideoStream
+
+_SQUARE_WITHIN = 0.01
+
+
+@dataclass(frozen=True)
+class Display:
+    """How to show a video. Frames are scaled to `size` (width, height, as shown), transposed, then flipped."""
+
+    size: tuple[int, int]
+    transpose: bool
+    flip_x: bool
+    flip_y: bool
+
+    @classmethod
+    def of(cls, stream: VideoStream, first: av.VideoFrame) -> "Display":
+        aspect = float(stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio or 1)
+        width = first.width if abs(aspect - 1) <= _SQUARE_WITHIN else max(1, round(first.width * aspect))
+        # The matrix sends (x, y) to (a x + c y, b x + d y). Other angles go to the nearest quarter turn.
+        matrix = first.side_data.get("DISPLAYMATRIX")
+        a, b, _, c, d = (1, 0, 0, 0, 1) if matrix is None else np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+        if abs(b) > abs(a):
+            return cls((first.height, width), transpose=True, flip_x=c < 0, flip_y=b < 0)
+        return cls((width, first.height), transpose=False, flip_x=a < 0, flip_y=d < 0)
+
+    def show(self, frame: av.VideoFrame, size: tuple[int, int], scaler: VideoReformatter) -> np.ndarray:
+        """Colour conversion and scaling are one pass, which follows the frame's own matrix and range."""
+        width, height = size[::-1] if self.transpose else size
+        pixels = scaler.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
+        if not (self.transpose or self.flip_x or self.flip_y):
+            return pixels
+        if self.transpose:
+            pixels = pixels.transpose(1, 0, 2)
+        return np.ascontiguousarray(pixels[:: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1])

@@ -1,0 +1,164 @@
+"""One interface to the frames of a video, a frame folder, an image or an array."""
+
+import math
+import os
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Protocol
+
+import cv2
+import numpy as np
+
+from toolkit.errors import DataError
+from toolkit.loader.media.cache import FrameCache
+from toolkit.loader.media.checks import check_indices
+from toolkit.loader.media.frame_files import IMAGE_SUFFIXES as IMAGE_SUFFIXES
+from toolkit.loader.media.frame_files import frame_names
+from toolkit.loader.media.images import EncodedImage, is_still_image
+from toolkit.loader.media.video import VideoReader
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".vob"}
+    | {".flv", ".wmv", ".asf", ".ogv", ".mxf", ".dv", ".y4m", ".h264", ".h265", ".hevc", ".gif"}
+)
+_ASSUMED_FPS = 30.0
+# Below this, scaling while converting colour costs more than it saves the caller.
+_LEAST_VIDEO_SHRINK = 2.0
+
+
+class FrameSource(Protocol):
+    """Numbered RGB frames. Every failure is a DataError that gives the path and the cause."""
+
+    path: str
+    size: tuple[int, int]
+    """Width and height, as shown."""
+    fps: float
+
+    def __len__(self) -> int: ...
+
+    def read(self, indices: Iterable[int], shrink: float = 1.0) -> Sequence[np.ndarray]:
+        """uint8 [height, width, 3] frames, which the caller must not change.
+
+        `shrink` says that the caller will scale them down by at least that much. Such frames, and cached ones, may be
+        smaller than `size`; they always cover the whole picture.
+        """
+        ...
+
+    def close(self) -> None:
+        """Release any open file."""
+
+    def __enter__(self) -> "Self":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class VideoSource(FrameSource):
+    """A video file, read through `cache` if there is one. `confined` and `verify` are those of VideoReader."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        cache: FrameCache | None = None,
+        confined: bool = False,
+        verify: bool = False,
+    ) -> None:
+        self.path = os.fspath(path)
+        direct = confined or verify
+        self._video = (
+            cache.open(self.path) if cache and not direct else VideoReader(path, confined=confined, verify=verify)
+        )
+        self.size, self.fps, self._count = self._video.size, self._video.fps, len(self._video)
+
+    def __len__(self) -> int:
+        return self._count
+
+    @property
+    def damage(self) -> str | None:
+        return self._video.damage if isinstance(self._video, VideoReader) else None
+
+    def read(self, indices: Iterable[int], shrink: float = 1.0) -> Sequence[np.ndarray]:
+        numbers = check_indices(self.path, indices, len(self))
+        if not isinstance(self._video, VideoReader):
+            return self._video.read(numbers)
+        factor = shrink if shrink >= _LEAST_VIDEO_SHRINK else 1
+        return self._video.read_scaled(numbers, (math.ceil(self.size[0] / factor), math.ceil(self.size[1] / factor)))
+
+    def close(self) -> None:
+        self._video.close()
+
+
+class FrameFolderSource(FrameSource):
+    """A folder with an image for each frame. All frames come at the size of the first."""
+
+    def __init__(self, folder: str | os.PathLike[str], pattern: str | None = None) -> None:
+        self.path = os.fspath(folder)
+        self._names = frame_names(self.path, pattern)
+        self.size, self.fps = self._image(0).size, _ASSUMED_FPS
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def read(self, indices: Iterable[int], shrink: float = 1.0) -> Sequence[np.ndarray]:
+        numbers = check_indices(self.path, indices, len(self))
+        frames = {number: self._decode(number, shrink) for number in set(numbers)}
+        if len({frame.shape for frame in frames.values()}) > 1:  # Only some could be decoded at a reduced size.
+            return self.read(numbers)
+        return [frames[number] for number in numbers]
+
+    def _image(self, number: int) -> EncodedImage:
+        return EncodedImage(os.path.join(self.path, self._names[number]))
+
+    def _decode(self, number: int, shrink: float) -> np.ndarray:
+        image = self._image(number)
+        if image.size == self.size:
+            return image.decode(shrink)
+        return cv2.resize(image.decode(), self.size, interpolation=cv2.INTER_AREA)
+
+
+class ImageSource(FrameSource):
+    """An image file, or its bytes, as a clip of one frame. `name` stands for the bytes in messages."""
+
+    def __init__(self, image: str | os.PathLike[str] | bytes, name: str = "<image>") -> None:
+        self._image = EncodedImage(name, image) if isinstance(image, bytes) else EncodedImage(os.fspath(image))
+        self.path, self.size, self.fps = self._image.path, self._image.size, _ASSUMED_FPS
+
+    def __len__(self) -> int:
+        return 1
+
+    def read(self, indices: Iterable[int], shrink: float = 1.0) -> Sequence[np.ndarray]:
+        count = len(check_indices(self.path, indices, 1))
+        return [self._image.decode(shrink)] * count
+
+
+class ArraySource(FrameSource):
+    """uint8 RGB frames in memory: [T, H, W, 3], a sequence of [H, W, 3], or one [H, W, 3]."""
+
+    def __init__(self, frames: np.ndarray | Sequence[np.ndarray], fps: float = _ASSUMED_FPS) -> None:
+        self.path, self.fps = "<array>", fps
+        single = isinstance(frames, np.ndarray) and frames.ndim < 4
+        self._frames = [np.asarray(frame) for frame in ([frames] if single else frames)]
+        kinds = sorted({(frame.dtype.name, frame.shape) for frame in self._frames})
+        dtype, shape = kinds[0] if len(kinds) == 1 else ("", ())
+        if dtype != "uint8" or shape[2:] != (3,) or 0 in shape:
+            found = " and ".join(f"{dtype} {list(shape)}" for dtype, shape in kinds[:2]) or "no frames"
+            raise DataError(f"Frames must be uint8 RGB, each [height, width, 3] and all of one size; got {found}.")
+        self.size = shape[1], shape[0]
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    def read(self, indices: Iterable[int], shrink: float = 1.0) -> Sequence[np.ndarray]:
+        return [np.ascontiguousarray(self._frames[number]) for number in check_indices(self.path, indices, len(self))]
+
+
+def open_source(path: str | os.PathLike[str], *, confined: bool = False) -> FrameSource:
+    """A frame folder, an image or a video, whichever `path` is. A wrong extension does no harm."""
+    if os.path.isdir(path):
+        return FrameFolderSource(path)
+    if is_still_image(os.fspath(path)):
+        return ImageSource(path)
+    return VideoSource(path, confined=confined)

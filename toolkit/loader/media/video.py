@@ -1,0 +1,144 @@
+"""Frame-exact reading of a video file."""
+
+import logging
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import TYPE_CHECKING
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from toolkit.errors import DataError
+from toolkit.loader.media.checks import cause, check_indices, fingerprint
+from toolkit.loader.media.decoding import ForwardDecode
+from toolkit.loader.media.demuxer import Demuxer
+from toolkit.loader.media.index import FrameIndex, IndexMemory, build_index
+from toolkit.loader.media.seeking import IndexMismatch, seek_frames
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+logger = logging.getLogger(__name__)
+
+_indexes = IndexMemory(budget=64 * 2**20)
+
+
+class VideoReader:
+    """Frame i is the i-th that decoding the file from start to end gives, as uint8 RGB the way a player shows it.
+
+    `confined` is for untrusted files: it refuses formats that can name other files, such as playlists.
+    `verify` counts the frames by decoding all of them, even where the file's packets pass every check.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, confined: bool = False, verify: bool = False) -> None:
+        self.path = os.fspath(path)
+        self._confined = confined
+        self._lock = threading.Lock()
+        self._scaler = VideoReformatter()
+        self._closed = False
+        key = (*fingerprint(self.path), verify)
+        self._demuxer = Demuxer(self.path, confined)
+        # An upload is read once, and the next may take its name.
+        index = None if confined else _indexes.get(key)
+        if index is None:
+            index = self._build_index(verify)
+            if not confined:
+                _indexes.put(key, index)
+        self._index = index
+        self._can_seek = len(index.keyframes) > 0
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height, as shown."""
+        return self._index.display.size
+
+    @property
+    def fps(self) -> float:
+        return self._index.fps
+
+    @property
+    def times(self) -> np.ndarray:
+        """When each frame is shown, in seconds after the first."""
+        return self._index.times
+
+    @property
+    def damage(self) -> str | None:
+        """What is known to be wrong with the file."""
+        return self._index.damage
+
+    def read(self, indices: Iterable[int]) -> np.ndarray:
+        """The frames at `indices`, in that order, as [N, height, width, 3]."""
+        numbers = check_indices(self.path, indices, len(self))
+        frames = self.read_scaled(numbers, self.size)
+        check_indices(self.path, numbers, len(self))  # Reading may have shown that there are fewer frames.
+        return np.stack(frames) if frames else np.empty((0, *self.size[::-1], 3), np.uint8)
+
+    def read_scaled(self, numbers: list[int], size: tuple[int, int]) -> list[np.ndarray]:
+        """Frames at `size`. If the video proves shorter than its index, its last frame stands in for the rest."""
+        with self._lock, self._decoding():
+            found = self._pictures(sorted(set(numbers)), size)
+            return [found[min(number, len(self) - 1)] for number in numbers]
+
+    def frames(self, size: tuple[int, int] | None = None) -> Iterator[tuple[float, np.ndarray]]:
+        """Every frame with its time, in one pass that holds one frame at a time and does not disturb `read`."""
+        index, scaler = self._index, VideoReformatter()
+        last = len(index) - 1
+        with self._decoding(), closing(Demuxer(self.path, self._confined)) as demuxer:
+            for number, frame in enumerate(ForwardDecode(demuxer)):
+                seconds = float(index.times[min(number, last)]) + max(0, number - last) / index.fps
+                yield seconds, index.display.show(frame, size or self.size, scaler)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._demuxer.close()
+
+    def __enter__(self) -> "Self":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _pictures(self, wanted: list[int], size: tuple[int, int]) -> dict[int, np.ndarray]:
+        if self._can_seek:
+            with suppress(IndexMismatch):
+                return self._show(seek_frames(self._demuxer, self._index, wanted), size)
+            # The remembered index stays as it is, so that what a sample gives never depends on earlier reads.
+            self._index, self._can_seek = self._build_index(verify=True), False
+            wanted = sorted({min(number, len(self) - 1) for number in wanted})
+        chosen = set(wanted)
+        decoded = zip(range(max(wanted, default=-1) + 1), ForwardDecode(self._demuxer), strict=False)
+        found = self._show(((number, frame) for number, frame in decoded if number in chosen), size)
+        if len(found) < len(wanted):
+            raise DataError(f"{self.path}: the file changed while it was being read.")
+        return found
+
+    def _show(self, frames: Iterable[tuple[int, av.VideoFrame]], size: tuple[int, int]) -> dict[int, np.ndarray]:
+        return {number: self._index.display.show(frame, size, self._scaler) for number, frame in frames}
+
+    def _build_index(self, verify: bool) -> FrameIndex:
+        try:
+            with self._decoding():
+                index = build_index(self._demuxer, verify)
+        except DataError:
+            self._demuxer.close()
+            self._closed = True
+            raise
+        if index.damage:
+            logger.warning("%s: %s; using the %d frames that decode.", self.path, index.damage, len(index))
+        return index
+
+    @contextmanager
+    def _decoding(self) -> Iterator[None]:
+        if self._closed:
+            raise DataError(f"{self.path}: the reader is closed.")
+        try:
+            yield
+        except (av.FFmpegError, OSError) as error:
+            raise DataError(f"{self.path}: cannot be decoded ({cause(error)}).") from error
