@@ -1,0 +1,98 @@
+"""What a pipeline returns: raw pixels, and how a model wants them."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import paddle
+
+Axes = Literal["tchw", "cthw", "thwc"]
+
+
+class ClipShape(NamedTuple):
+    """The frame count and the height that multigrid asks of a clip."""
+
+    frames: int
+    crop: int
+
+
+def axis_order(source: str, target: str) -> list[int]:
+    """The transposition that turns the axes `source` into the axes `target`."""
+    return [source.index(axis) for axis in target]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How pixels become a model's inputs.
+
+    `mean` and `std` are in pixel units. With `slow_alpha`, a slow pathway of every alpha-th frame comes first.
+    """
+
+    mean: tuple[float, ...] = (0.0, 0.0, 0.0)
+    std: tuple[float, ...] = (1.0, 1.0, 1.0)
+    axes: Axes = "tchw"
+    slow_alpha: int | None = None
+
+    @property
+    def stacks_views(self) -> bool:
+        """Whether an item's views are a leading axis, as for SlowFast, or follow each other in time."""
+        return self.slow_alpha is not None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**asdict(self), "mean": list(self.mean), "std": list(self.std)}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Layout:
+        return cls(**{**stored, "mean": tuple(stored["mean"]), "std": tuple(stored["std"])})
+
+    def slow_frames(self, frames: int) -> np.ndarray:
+        """Which of a clip's frames the slow pathway sees."""
+        return np.linspace(0, frames - 1, max(frames // (self.slow_alpha or 1), 1)).astype(np.int64)
+
+    def item(self, pixels: np.ndarray) -> list[np.ndarray]:
+        """The normalised float32 arrays that `dataset[i]` holds, from pixels `[V, T, H, W, 3]`."""
+        if not self.stacks_views:
+            pixels = pixels.reshape(1, -1, *pixels.shape[2:])
+        pathways = self.arrays(pixels)
+        return [pathway[0] for pathway in pathways] if len(pixels) == 1 else pathways
+
+    def arrays(self, pixels: np.ndarray) -> list[np.ndarray]:
+        """A model's inputs from pixels `[N, T, H, W, 3]`, in NumPy."""
+        clips = pixels.transpose(self._order()).astype(np.float32, order="C")
+        clips -= self._per_channel(self.mean)
+        clips /= self._per_channel(self.std)
+        if self.slow_alpha is None:
+            return [clips]
+        return [clips.take(self.slow_frames(pixels.shape[1]), axis=self._time_axis()), clips]
+
+    def inputs(self, pixels: paddle.Tensor) -> list[paddle.Tensor]:
+        """A model's inputs from pixels `[N, T, H, W, 3]`, on their device. Traceable with a free N."""
+        import paddle
+
+        clips = pixels.astype("float32").transpose(self._order())
+        clips = (clips - paddle.to_tensor(self._per_channel(self.mean))) / paddle.to_tensor(self._per_channel(self.std))
+        if self.slow_alpha is None:
+            return [clips]
+        slow_frames = paddle.to_tensor(self.slow_frames(pixels.shape[1]))
+        return [paddle.gather(clips, slow_frames, axis=self._time_axis()), clips]
+
+    def _order(self) -> list[int]:
+        return axis_order("nthwc", "n" + self.axes)
+
+    def _time_axis(self) -> int:
+        return 1 + self.axes.index("t")
+
+    def _per_channel(self, values: tuple[float, ...]) -> np.ndarray:
+        return np.array(values, np.float32).reshape([3 if axis == "c" else 1 for axis in "n" + self.axes])
+
+
+@dataclass(frozen=True)
+class Clip:
+    """One sample: pixels `[V, T, H, W, 3]`, uint8 unless a user's op made them float32."""
+
+    pixels: np.ndarray
+    layout: Layout

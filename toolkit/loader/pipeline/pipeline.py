@@ -1,0 +1,133 @@
+"""A list of ops, what is known of its clips in advance, and how it runs on one sample."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from toolkit.errors import ConfigError, ReelkitError
+from toolkit.loader.media.source import ArraySource, FrameSource
+from toolkit.loader.pipeline.clip import Clip, ClipShape, Layout
+from toolkit.loader.pipeline.draft import Draft
+from toolkit.loader.pipeline.op import GeometryOp, Op, Outline, PixelOp
+from toolkit.loader.pipeline.user_op import UserOp
+from toolkit.loader.pipeline.view import Filter, View
+
+# Blank videos of these sizes show what a user's op does to the shape of a clip.
+_TRIAL_SHAPES = ((64, 256, 340, 3), (64, 360, 288, 3))
+
+
+class _Product(NamedTuple):
+    frames: int
+    size: tuple[int, int] | None
+    layout: Layout
+
+
+@dataclass
+class _FitToShape(Op):
+    """Multigrid's crop. It folds into the views like any other resize, so it suits every chain and costs nothing."""
+
+    def apply(self, draft: Draft) -> None:
+        if draft.shape is not None:
+            width, height = draft.size
+            draft.resize(max(round(width * draft.shape.crop / height), 1), draft.shape.crop, Filter())
+
+
+def _may_resize(op: Op) -> bool:
+    return isinstance(op, GeometryOp) or (isinstance(op, UserOp) and not op.before_sampling)
+
+
+class Pipeline:
+    """Makes the clip of a source. It holds no state, so threads may share it."""
+
+    def __init__(self, ops: Sequence[Op], where: str = "PIPELINE") -> None:
+        self._ops, self._where = list(ops), where
+        outline = Outline()
+        self._own_height: int | None = None
+        for op in ops:
+            try:
+                op.outline(outline)
+            except ValueError as error:
+                raise ConfigError(f"{where}, {op.name}: {error}") from None
+            self._own_height = outline.size[1] if outline.size else self._own_height
+        layout = outline.layout if outline.arranged else replace(outline.layout, axes="tchw")
+        self._planned = _Product(outline.frames, outline.size and (outline.size[1], outline.size[0]), layout)
+        self.short_side = outline.useful_side
+        """The longest short side of a source that still adds detail, if there is a limit."""
+        self.pixel_ops = [op.name for op in ops if isinstance(op, PixelOp | UserOp)]
+        """The ops that `plan` cannot describe."""
+        end = max((place for place, op in enumerate(ops, 1) if _may_resize(op)), default=len(ops))
+        self._steps = [*ops[:end], _FitToShape(), *ops[end:]]
+
+    @property
+    def frames(self) -> int:
+        """The length of one view."""
+        return self._product.frames
+
+    @property
+    def size(self) -> tuple[int, int] | None:
+        """The height and width of every clip, or None if they follow the source's."""
+        return self._product.size
+
+    @property
+    def layout(self) -> Layout:
+        return self._product.layout
+
+    def describe(self) -> list[str]:
+        """A line for each op, and one for what comes out."""
+        size = f"{self.size[1]} x {self.size[0]}" if self.size else "a size that follows the source's"
+        frames = "1 frame" if self.frames == 1 else f"{self.frames} frames"
+        return [*(op.describe() for op in self._ops), f"-> {frames} of {size}, as {self.layout.axes}"]
+
+    def run(
+        self,
+        source: FrameSource,
+        rng: np.random.Generator,
+        *,
+        shape: ClipShape | None = None,
+        exact: bool = True,
+        views: tuple[int, int] | None = None,
+        label: int | None = None,
+    ) -> Clip:
+        """The clip of one sample. `exact=False` trades the config's filter for speed."""
+        temporal, spatial = views or (1, 1)
+        draft = Draft(source, rng, self._planned.layout, exact, shape, self._zoom(shape), temporal, spatial, label)
+        self._apply(self._steps, draft)
+        return Clip(draft.pixels(), draft.layout)
+
+    def plan(self, source: FrameSource, rng: np.random.Generator, shape: ClipShape | None = None) -> list[View]:
+        """The views of one sample for another renderer, leaving out `pixel_ops`. It reads no frame."""
+        draft = Draft(source, rng, self._planned.layout, shape=shape, zoom=self._zoom(shape))
+        self._apply([op for op in self._steps if not isinstance(op, PixelOp | UserOp)], draft)
+        return draft.current_views()
+
+    def _zoom(self, shape: ClipShape | None) -> float:
+        return shape.crop / self._own_height if shape and self._own_height else 1.0
+
+    def _apply(self, ops: Sequence[Op], draft: Draft) -> None:
+        path = draft.source.path
+        for op in ops:
+            try:
+                op.apply(draft)
+            except ReelkitError as error:
+                # An op that forces a render may meet the source's own error, which is no fault of the op.
+                if str(error).startswith(path):
+                    raise
+                raise type(error)(f"{path}: {self._where}, {op.name}: {error}") from error
+
+    @cached_property
+    def _product(self) -> _Product:
+        if not any(isinstance(op, UserOp) for op in self._ops):
+            return self._planned
+        blanks = [ArraySource(np.broadcast_to(np.uint8(0), shape)) for shape in _TRIAL_SHAPES]
+        try:
+            first, second = (self.run(blank, np.random.default_rng(0), exact=False, label=0) for blank in blanks)
+        except ReelkitError:
+            # The op needs a real sample; a real fault will show on the first one, with its path.
+            return self._planned
+        frames, height, width = first.pixels.shape[1:4]
+        return _Product(frames, (height, width) if second.pixels.shape[2:4] == (height, width) else None, first.layout)
