@@ -1,0 +1,102 @@
+"""A split of the data: labelled samples, and the pipeline that makes clips of them."""
+
+import operator
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from toolkit.errors import DataError, ReelkitError
+from toolkit.loader.media.cache import FrameCache
+from toolkit.loader.media.images import is_still_image
+from toolkit.loader.media.source import ArraySource, FrameSource, ImageSource, VideoSource, open_source
+from toolkit.loader.pipeline.build import Pipeline, evaluation_rng
+from toolkit.loader.pipeline.clip import Clip, ClipShape
+from toolkit.loader.seeds import Purpose, generator
+
+Content = str | os.PathLike[str] | bytes | np.ndarray | FrameSource
+
+
+class Samples(Protocol):
+    """What a class under `DATASETS` provides. It may add `path(index)`, `origin(index)` and `class_names`."""
+
+    @property
+    def labels(self) -> Sequence[Any] | np.ndarray:
+        """A class id or a class name for each sample."""
+
+    def load(self, index: int) -> Content:
+        """A path, the bytes of an image file, or uint8 RGB frames. Called from several threads at once."""
+
+
+class SampleError(Exception):
+    """Code failed on a sample. Unlike an unreadable file, that is never skipped."""
+
+
+@dataclass(eq=False)
+class Dataset:
+    samples: Samples
+    labels: np.ndarray
+    class_names: list[str] | None
+    pipeline: Pipeline
+    seed: int = 0
+    test_mode: bool = False
+    views: tuple[int, int] | None = None
+    cache: FrameCache | None = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, index: int) -> tuple[np.ndarray, ...]:
+        """The normalised inputs in the config's layout, then the label."""
+        index = range(len(self))[operator.index(index)]
+        clip = self.clip(index)
+        return (*clip.layout.item(clip.pixels), self.labels[[index]])
+
+    def path(self, index: int) -> str:
+        if hasattr(self.samples, "path"):
+            return str(self.samples.path(index))
+        return f"{type(self.samples).__name__}[{index}]"
+
+    def open(self, index: int, verify: bool = False) -> FrameSource:
+        """The sample's own frames, never the cached ones. `verify` decodes all of a video to find damage."""
+        return self._source(index, None, verify)
+
+    def rng(self, index: int, epoch: int) -> np.random.Generator:
+        return evaluation_rng(self.seed) if self.test_mode else generator(self.seed, Purpose.SAMPLE, epoch, index)
+
+    def clip(self, index: int, epoch: int = 0, shape: ClipShape | None = None) -> Clip:
+        with self.naming(index), self._source(index, self.cache) as source:
+            rng, label = self.rng(index, epoch), int(self.labels[index])
+            return self.pipeline.run(source, rng, shape=shape, exact=self.test_mode, views=self.views, label=label)
+
+    @contextmanager
+    def naming(self, index: int) -> Iterator[None]:
+        """Put the sample's path into whatever goes wrong with it."""
+        try:
+            yield
+        except ReelkitError as error:
+            if self.path(index) in str(error):
+                raise
+            raise type(error)(f"{self.path(index)}: {error}") from error
+        except Exception as error:
+            raise SampleError(f"{self.path(index)}: {type(error).__name__}: {error}") from error
+
+    def _source(self, index: int, cache: FrameCache | None, verify: bool = False) -> FrameSource:
+        try:
+            content = self.samples.load(index)
+        except OSError as error:
+            raise DataError(f"{self.path(index)}: {error}") from error
+        if isinstance(content, np.ndarray):
+            return ArraySource(content)
+        if isinstance(content, bytes):
+            return ImageSource(content, self.path(index))
+        if not isinstance(content, str | os.PathLike):
+            return content
+        return VideoSource(content, cache, verify=verify) if is_video(content) else open_source(content)
+
+
+def is_video(path: str | os.PathLike[str]) -> bool:
+    return not os.path.isdir(path) and not is_still_image(os.fspath(path))

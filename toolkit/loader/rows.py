@@ -1,0 +1,97 @@
+"""Splitting one line of a list into a path and a label.
+
+Paths and class names may hold the very characters that separate them, and typed lists change separator from
+line to line. So a line is cut at its surest landmark: a closing quote, a media extension, or the number at its end.
+"""
+
+import csv
+import re
+from dataclasses import dataclass
+
+from toolkit.loader.media.source import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+
+Row = tuple[str, str]
+
+_DELIMITERS = "\t;,|\uff0c\uff1b"  # The last two are the full-width comma and semicolon.
+SEPARATORS = f"{_DELIMITERS} \xa0\u3000"
+_GAP = f"[{SEPARATORS}]+"
+_SOLID = f"[^{SEPARATORS}]"
+_EXTENSION = "(?i:{})".format("|".join(map(re.escape, sorted({*VIDEO_SUFFIXES, *IMAGE_SUFFIXES}))))
+_NUMBER = r"""["']?[-+]?\d+(?:\.\d*)?["']?"""
+_QUOTES = {'"': '"', "'": "'", "\u201c": "\u201d", "\u2018": "\u2019"}
+
+_QUOTED_PATH = re.compile(rf"""("(?:[^"]|"")+"|'.+?'|\u201c.+?\u201d|\u2018.+?\u2019){_GAP}(.+)""")
+_AFTER_EXTENSION = re.compile(rf"(.+{_EXTENSION}){_GAP}({_SOLID}[^/\\]*)")
+_AROUND_COUNT = re.compile(rf"(.*{_SOLID}){_GAP}{_NUMBER}{_GAP}({_SOLID}[^/\\]*)")
+_LAST_FIELD = [
+    re.compile(rf'(.*{_SOLID}){_GAP}("(?:[^"]|"")+")'),
+    re.compile(rf"(.*{_SOLID}) *[;\t] *(\d+,0+)"),
+    re.compile(rf"(.*{_SOLID}){_GAP}({_NUMBER})"),
+    *(re.compile(rf"(.*{_SOLID}) *[{mark}]+ *({_SOLID}[^/\\]*)") for mark in _DELIMITERS),
+    re.compile(rf"(.*{_SOLID}){_GAP}({_SOLID}+)"),
+]
+_LEADING_COUNT = re.compile(rf"{_NUMBER}{_GAP}(.+)")
+_ENDS_IN_EXTENSION = re.compile(rf"{_EXTENSION}$")
+_TRAILING_COMMENT = re.compile(rf"(?<=\d)[{SEPARATORS}]+# [^/\\]*$")
+
+_PATH_TITLE = re.compile(r"path|file|video|clip|image|img|dir|folder|路径|文件|视频|图片")
+_LABEL_TITLE = re.compile(r"label|class|category|target|action|tag|标签|类别")
+
+
+def names_media(text: str) -> bool:
+    return _ENDS_IN_EXTENSION.search(text) is not None
+
+
+def split_row(line: str, counted: bool) -> Row | None:
+    """The path and the label, or None. With `counted`, a frame count between them is passed over."""
+    if "#" in line:
+        line = _TRAILING_COMMENT.sub("", line)
+    if match := _QUOTED_PATH.fullmatch(line) or _AFTER_EXTENSION.fullmatch(line):
+        path, label = match.groups()
+        if counted and (after_count := _LEADING_COUNT.fullmatch(label)):
+            label = after_count[1]
+        return unquoted(path), unquoted(label)
+    for pattern in [_AROUND_COUNT, *_LAST_FIELD] if counted else _LAST_FIELD:
+        if match := pattern.fullmatch(line):
+            return unquoted(match[1]), unquoted(match[2])
+    return None
+
+
+def unquoted(field: str) -> str:
+    if len(field) > 1 and _QUOTES.get(field[0]) == field[-1]:
+        return field[1:-1].replace('""', '"').strip()
+    return field
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The places of the path and the label, in a table whose header names them."""
+
+    delimiter: str
+    path: int
+    label: int
+    width: int
+
+    @classmethod
+    def from_header(cls, line: str) -> "Columns | None":
+        delimiter = next((mark for mark in _DELIMITERS if mark in line), " ")
+        titles = [title.lower() for title in _fields(line, delimiter)]
+        if any(names_media(title) or re.search(r"[/\\]|^\d+$", title) for title in titles):
+            return None
+        labels = [place for place, title in enumerate(titles) if _LABEL_TITLE.search(title)]
+        paths = [place for place, title in enumerate(titles) if _PATH_TITLE.search(title) and place not in labels]
+        if not (paths and labels):
+            return None
+        path = min(paths, key=lambda place: (titles[place].endswith("id"), "path" not in titles[place]))
+        return cls(delimiter, path, labels[0], len(titles))
+
+    def split(self, line: str) -> Row | None:
+        fields = _fields(line, self.delimiter)
+        if len(fields) <= max(self.path, self.label) or any(fields[self.width :]):
+            return None
+        path, label = fields[self.path], fields[self.label]
+        return (path, label) if path and label else None
+
+
+def _fields(line: str, delimiter: str) -> list[str]:
+    return [field.strip() for field in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
