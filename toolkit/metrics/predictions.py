@@ -1,0 +1,57 @@
+"""What a model said of each sample, and the counts that follow from it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+UNREADABLE = -1
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """A row per sample, in list order. `scores` holds the probability of the predicted class."""
+
+    class_names: list[str]
+    labels: np.ndarray
+    predicted: np.ndarray
+    scores: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def correct(self) -> int:
+        return int((self.labels == self.predicted).sum())
+
+    def per_class(self) -> dict[str, dict[str, float]]:
+        """A class that was never predicted has precision 0, and one without samples has recall 0."""
+        hits = self._count(self.labels[self.labels == self.predicted])
+        guesses = self._count(self.predicted[self.predicted != UNREADABLE])
+        return {
+            name: {"precision": hit / max(guessed, 1), "recall": hit / max(samples, 1), "samples": samples}
+            for name, hit, guessed, samples in zip(
+                self.class_names, hits, guesses, self._count(self.labels), strict=True
+            )
+        }
+
+    def confusions(self) -> Counter[tuple[int, int]]:
+        """Readable samples by (true, predicted). Sparse, because a matrix of 20,000 classes takes gigabytes."""
+        read = self.predicted != UNREADABLE
+        return Counter(zip(self.labels[read].tolist(), self.predicted[read].tolist(), strict=True))
+
+    def confident_mistakes(self, count: int) -> list[int]:
+        wrong = np.flatnonzero((self.predicted != self.labels) & (self.predicted != UNREADABLE))
+        return [int(index) for index in wrong[np.argsort(-self.scores[wrong], kind="stable")[:count]]]
+
+    def _count(self, ids: np.ndarray) -> list[int]:
+        return [int(count) for count in np.bincount(ids, minlength=len(self.class_names))]
+
+
+def distinct_names(names: Sequence[str] | None, classes: int) -> list[str]:
+    """A name of its own for every class: its id where it has none, and with its id where two share one."""
+    given = [str(name) for name in names or []][:classes]
+    full = given + [str(index) for index in range(len(given), classes)]
+    uses = Counter(full)
+    return [name if uses[name] == 1 else f"{name} ({index})" for index, name in enumerate(full)]
