@@ -1,0 +1,56 @@
+"""--test: score trained weights on the test split."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Any
+
+from toolkit.config.node import Config
+from toolkit.config.resolve import resolve
+from toolkit.errors import ConfigError, JobError
+from toolkit.registry import TASKS
+from toolkit.runtime import ranks, watchdog
+from toolkit.runtime.log import start_logging
+from toolkit.tasks.data import open_split, settle_classes
+from toolkit.tasks.evaluate import Evaluation, evaluate
+from toolkit.tasks.report.testing import write_test_report
+from toolkit.tasks.testing.results import summary, write_results
+from toolkit.tasks.trained import adopt_classes, trained_model
+
+log = logging.getLogger(__name__)
+
+
+@TASKS.register()
+@TASKS.register(name="test")
+def test_model(cfg: Config, weights: str | os.PathLike[str]) -> dict[str, Any]:
+    """Write `<output_dir>/test/`, print a summary, and return the content of its metrics.json."""
+    if not weights:
+        raise ConfigError("Testing needs trained weights. Give them with -w FILE.")
+    resolve(cfg)
+    start_logging(cfg.log_level)
+    # Stored names come first: ids taken from the order of today's training list might mean other classes.
+    adopt_classes(cfg, weights)
+    settle_classes(cfg)
+    dataset = open_split(cfg, "test")
+    model = trained_model(cfg, weights)
+    ranks.join()
+    with watchdog.watched():
+        evaluation = evaluate(model, cfg, dataset, split="test")
+        if ranks.rank() == 0:
+            _publish(cfg, dataset, evaluation, weights)
+    return evaluation.metrics
+
+
+# Its name would make pytest collect it from any test module that imports it.
+test_model.__test__ = False  # type: ignore[attr-defined]
+
+
+def _publish(cfg: Config, dataset: Any, evaluation: Evaluation, weights: str | os.PathLike[str]) -> None:
+    print(summary(evaluation), flush=True)
+    folder = Path(cfg.output_dir, "test")
+    try:
+        write_results(folder, dataset, evaluation)
+    except OSError as error:
+        raise JobError(f"Could not write to {folder}: {error.strerror}. Choose another: -o output_dir=DIR.") from error
+    write_test_report(cfg, dataset, evaluation, os.fspath(weights))
+    log.info("The metrics, predictions and report are in %s.", folder)

@@ -1,0 +1,1 @@
+"""The parts of --test: its compiled fast path and its result files."""
