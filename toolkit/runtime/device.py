@@ -2,6 +2,7 @@
 
 import logging
 import os
+import warnings
 from functools import cache
 from pathlib import Path
 
@@ -9,10 +10,15 @@ from toolkit.runtime.cpu import keep_freed_memory
 
 log = logging.getLogger(__name__)
 
+# Paddle gives these on every run, and there is nothing to do about them.
+_IDLE_NOTICES = ("No ccache found", "When training, we now always track global mean and variance")
+
 
 @cache
 def choose_device() -> str:
     """Put Paddle on this rank's GPU if it has one, else on the tuned CPU. Returns "gpu" or "cpu"."""
+    for notice in _IDLE_NOTICES:
+        warnings.filterwarnings("ignore", notice)
     import paddle
 
     cuda_build = paddle.device.is_compiled_with_cuda()

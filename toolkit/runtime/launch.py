@@ -54,6 +54,7 @@ def rank_environment(nproc: int) -> dict[str, str]:
     # Importing the toolkit gave this process every core. A smaller number is the user's own.
     if environment.get("OMP_NUM_THREADS") == str(usable_cores()):
         environment["OMP_NUM_THREADS"] = str(max(1, usable_cores() // nproc))
+    environment.setdefault("GLOG_minloglevel", "1")  # Paddle logs every connection that it opens.
     if sys.platform == "linux":
         environment.setdefault("GLOO_SOCKET_IFNAME", "lo")
     return environment

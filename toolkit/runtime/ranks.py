@@ -1,7 +1,9 @@
 """This process's place among the ranks of a job. With one rank, nothing here loads Paddle."""
 
+import io
 import os
 import sys
+from contextlib import redirect_stdout
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -27,7 +29,8 @@ def join() -> None:
 
     if not paddle.device.is_compiled_with_cuda() or paddle.device.cuda.device_count() == 0:
         os.environ.setdefault("PADDLE_DISTRI_BACKEND", "gloo")
-    paddle.distributed.init_parallel_env()
+    with redirect_stdout(io.StringIO()):  # Paddle lists its internal flags, and standard output is for results.
+        paddle.distributed.init_parallel_env()
 
 
 def gather(value: T) -> list[T]:
@@ -37,6 +40,15 @@ def gather(value: T) -> list[T]:
     values: list[T] = []
     sys.modules["paddle"].distributed.all_gather_object(values, value)
     return values
+
+
+def broadcast(value: T) -> T:
+    """Rank 0's value, on every rank."""
+    if not in_group():
+        return value
+    values = [value]
+    sys.modules["paddle"].distributed.broadcast_object_list(values, src=0)
+    return values[0]
 
 
 def barrier() -> None:

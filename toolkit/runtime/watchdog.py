@@ -92,7 +92,8 @@ class _Link:
 
     def send(self, **message: Any) -> None:
         with suppress(OSError):  # The reading side notices a lost peer.
-            self.connection.sendall(json.dumps(message).encode() + b"\n")
+            if select.select([], [self], [], 0)[1]:  # A frozen peer's buffer fills up.
+                self.connection.sendall(json.dumps(message).encode() + b"\n")
 
     def receive(self) -> list[dict[str, Any]] | None:
         """The messages that have arrived, or None once the peer is gone."""
@@ -107,14 +108,14 @@ class _Link:
 def _connect() -> list[_Link]:
     """Rank 0's link to every other rank, or another rank's link to rank 0."""
     if ranks.rank() > 0:
-        address, tokens = ranks.gather(None)[0]  # type: ignore[misc]
+        address, tokens = ranks.broadcast((("", 0), [b""]))
         connection = socket.create_connection(address, _CONNECT_SECONDS)
         connection.sendall(tokens[ranks.rank()])
         return [_Link(connection, 0)]
     host = os.environ["PADDLE_CURRENT_ENDPOINT"].rpartition(":")[0]
     tokens = [secrets.token_bytes(16) for _ in range(ranks.world_size())]
     with socket.create_server((host, 0), backlog=len(tokens)) as server:
-        ranks.gather((server.getsockname(), tokens))
+        ranks.broadcast((server.getsockname(), tokens))
         return _accept(server, tokens)
 
 
@@ -199,7 +200,7 @@ class _Watchdog(threading.Thread):
                 text, status = message["failure"]
                 self._failure = time.monotonic() + _GRACE, f"Rank {link.pulse.rank} failed: {text}", status
             if "verdict" in message:
-                _end_process(*message["verdict"])
+                self._end_job(*message["verdict"])
             if "leaving" in message:
                 self._failure = time.monotonic() + 2 * _GRACE, "Rank 0 failed.", 1
             if "done" in message:
@@ -238,20 +239,16 @@ class _Watchdog(threading.Thread):
         return Pulse(ranks.rank(), _beats - self._first_beat, waiting, f"{file}:{line} in {function}")
 
     def _end_job(self, message: str, status: int = 1) -> NoReturn:
+        log.error(message)
         for link in self._links:
             link.send(verdict=[message, status])
-        _end_process(message, status)
+        exit_now(status)
 
 
 def _in_library(file: str) -> bool:
     return f"{os.sep}paddle{os.sep}" in file or (
         "-packages" not in file and file.startswith(os.path.dirname(os.__file__))
     )
-
-
-def _end_process(message: str, status: int) -> NoReturn:
-    log.error(message)
-    exit_now(status)
 
 
 def exit_now(status: int) -> NoReturn:

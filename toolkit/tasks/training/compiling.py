@@ -1,0 +1,34 @@
+"""`to_static`: the backbone as one compiled graph. The head stays eager, because it talks to other ranks."""
+
+from collections.abc import Callable
+from typing import Any
+
+import paddle
+
+from toolkit.errors import ConfigError
+
+
+def compile_backbones(model: paddle.nn.Layer) -> None:
+    """Compile afresh. A graph has the clip length and the BatchNorm split built in, so each phase needs its own."""
+    backbones = [layer for name, layer in model.named_sublayers() if name.split(".")[-1] == "backbone"]
+    if not backbones:
+        raise ConfigError(f"to_static: {type(model).__name__} has no backbone to compile. Set to_static: false.")
+    for backbone in backbones:
+        vars(backbone).pop("forward", None)
+        backbone.forward = _explained(paddle.jit.to_static(backbone.forward, full_graph=True, backend=None), backbone)
+
+
+def _explained(compiled: Callable[..., Any], backbone: paddle.nn.Layer) -> Callable[..., Any]:
+    def forward(*inputs: Any, **options: Any) -> Any:
+        try:
+            return compiled(*inputs, **options)
+        except (MemoryError, OSError):
+            raise
+        except Exception as error:
+            lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+            raise ConfigError(
+                f"to_static: Paddle cannot compile {type(backbone).__name__}: {' '.join(lines[-3:]) or repr(error)} "
+                "Set to_static: false, or add --debug for the whole trace."
+            ) from error
+
+    return forward
