@@ -41,6 +41,8 @@ class DatasetKeys(Section):
 class DaliLoaderKeys(Section):
     batch_size: PositiveInt
     file_path: str | None = None
+    data_prefix: str | None = None
+    label_offset: NonNegativeInt = 0
     num_seg: PositiveInt
     seglen: PositiveInt = 1
     short_size: PositiveInt = 256

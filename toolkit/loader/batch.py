@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class Failure(NamedTuple):
 class Batch:
     """Unreadable samples are in `failures` and in none of the arrays, so a batch may be short or empty."""
 
-    pixels: Any  # [samples, views, frames, height, width, 3]: an array, or a tensor that DALI left on the GPU
+    pixels: np.ndarray  # [samples, views, frames, height, width, 3]
     labels: np.ndarray
     indices: np.ndarray
     layout: Layout
@@ -57,7 +57,7 @@ class Batch:
         import paddle
 
         views = self.pixels.shape[1] if self.layout.stacks_views else 1
-        clips = _on_device(self._as_clips(views))
+        clips = paddle.to_tensor(self._as_clips(views))
         labels = np.repeat(self.labels, views)[:, None]
         if self.blend is None:
             return [*self.layout.inputs(clips), paddle.to_tensor(labels)]
@@ -68,11 +68,13 @@ class Batch:
 
     def view_chunks(self, size: int) -> Iterator[tuple[list["Tensor"], np.ndarray]]:
         """Unmixed model inputs of at most `size` single views, each time with the batch row of every view."""
+        import paddle
+
         clips = self._as_clips(self.pixels.shape[1])
         rows = np.repeat(np.arange(len(self)), self.pixels.shape[1])
         for start in range(0, len(rows), max(size, 1)):
             chunk = slice(start, start + size)
-            yield self.layout.inputs(_on_device(clips[chunk])), rows[chunk]
+            yield self.layout.inputs(paddle.to_tensor(clips[chunk])), rows[chunk]
 
     def padded(self) -> "Batch":
         """This batch, or one blank sample that counts for nothing, so that an idle rank still joins collectives."""
@@ -83,12 +85,6 @@ class Batch:
         pixels = np.zeros((1, *self.pixels.shape[1:]), np.uint8)
         return replace(self, pixels=pixels, labels=nothing, indices=nothing, blend=blend)
 
-    def _as_clips(self, per_sample: int) -> Any:
+    def _as_clips(self, per_sample: int) -> np.ndarray:
         samples, views, frames, *picture = self.pixels.shape
         return self.pixels.reshape([samples * per_sample, views * frames // per_sample, *picture])
-
-
-def _on_device(pixels: Any) -> "Tensor":
-    import paddle
-
-    return paddle.to_tensor(pixels) if isinstance(pixels, np.ndarray) else pixels

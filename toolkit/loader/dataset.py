@@ -95,7 +95,7 @@ class Dataset:
             return ImageSource(content, self.path(index))
         if not isinstance(content, str | os.PathLike):
             return content
-        return VideoSource(content, cache, verify=verify) if is_video(content) else open_source(content)
+        return VideoSource(content, verify=True) if verify and is_video(content) else open_source(content, cache=cache)
 
 
 def is_video(path: str | os.PathLike[str]) -> bool:

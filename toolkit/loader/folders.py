@@ -1,6 +1,5 @@
 """Class folders: `DIR/{train,val,test}/<class>/*`, or `DIR/<class>/*`."""
 
-import logging
 import os
 import zlib
 from collections.abc import Iterator, Mapping
@@ -10,8 +9,6 @@ from toolkit.errors import DataError
 from toolkit.loader.labels import in_class_order
 from toolkit.loader.media.source import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from toolkit.loader.seeds import Purpose, generator
-
-logger = logging.getLogger(__name__)
 
 HELD_OUT_SHARE = 0.2
 MOST_HELD_OUT = 5000  # Their paths are stored in the config.
@@ -70,6 +67,9 @@ def _samples(folder: Path, images: bool, above: tuple[str, ...] = ()) -> Iterato
         return
     entries = _entries(folder)
     files = [entry.name for entry in entries if not entry.is_dir()]
+    # A GIF may be a video or an image. Beside other images it is a stray: a preview, or a site's error picture.
+    if any(_suffix(name) in IMAGE_SUFFIXES - VIDEO_SUFFIXES for name in files):
+        files = [name for name in files if _suffix(name) not in IMAGE_SUFFIXES & VIDEO_SUFFIXES]
     pictures = [name for name in files if _suffix(name) in IMAGE_SUFFIXES]
     videos = [name for name in files if _suffix(name) in VIDEO_SUFFIXES]
     own = pictures if images else videos

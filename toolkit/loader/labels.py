@@ -1,6 +1,5 @@
 """From labels as they are written to class ids."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -13,8 +12,6 @@ import numpy as np
 from toolkit.errors import DataError, suggest
 from toolkit.loader.rows import SEPARATORS, unquoted
 from toolkit.loader.text import numbered_lines
-
-logger = logging.getLogger(__name__)
 
 _NUMBER = re.compile(r"([-+]?\d{1,15})(?:[.,]0*)?")
 _NUMBERS = re.compile(rf"[-+.\d{SEPARATORS}]+")

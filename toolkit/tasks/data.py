@@ -13,6 +13,7 @@ from toolkit.config.resolve import resolve
 from toolkit.errors import ConfigError, DataError
 from toolkit.loader.batch import Failure
 from toolkit.loader.build import build_dataset, build_samples, names_in
+from toolkit.loader.dali import listed_source
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.datasets.listed import ListedFiles
 from toolkit.loader.folder_splits import FolderSplits
@@ -118,10 +119,11 @@ def _listed_names(data: Mapping[str, Any]) -> list[str]:
 
 
 def _training_names(cfg: Config) -> list[str] | None:
-    if not cfg.DATASET.get("train"):
+    source = cfg.DATASET.get("train") or listed_source(cfg)
+    if not source:
         return None
     try:
-        return names_in(build_samples(cfg.DATASET.train, "DATASET.train"))
+        return names_in(build_samples(source, "DATASET.train"))
     except DataError:
         # A test needs no training set, and training meets the same error when it opens the split.
         return None

@@ -1,0 +1,151 @@
+"""`--check`: read all the data before a run does, and say what is wrong with it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from tqdm import tqdm
+
+from toolkit.config.classes import class_count
+from toolkit.config.data_keys import SPLITS
+from toolkit.config.node import Config
+from toolkit.config.resolve import resolve
+from toolkit.errors import ConfigError, DataError
+from toolkit.loader.audit import Finding, audit
+from toolkit.loader.dali import dali_dataset, listed_source
+from toolkit.loader.dataset import Dataset
+from toolkit.loader.datasets.synthetic import SyntheticDataset
+from toolkit.registry import TASKS
+from toolkit.runtime.cpu import usable_cores
+from toolkit.runtime.log import printable
+from toolkit.tasks.data import open_split, settle_classes
+
+_SIZES_SHOWN = 3
+
+
+@dataclass
+class _Split:
+    name: str
+    dataset: Dataset
+    findings: list[Finding]
+
+    def class_name(self, label: int) -> str:
+        names = self.dataset.class_names or ()
+        return names[label] if label < len(names) else str(label)
+
+
+@TASKS.register()
+def check(cfg: Config) -> None:
+    """Print a report on every split. Problems end in a DataError; notes do not."""
+    resolve(cfg)
+    settle_classes(cfg)
+    splits, problems = _read_splits(cfg)
+    notes = list(_untrained_classes(splits, class_count(cfg.MODEL)))
+    for split in splits:
+        problems += _faults(split)
+    for description, harmful in _copies(splits):
+        (problems if harmful else notes).append(description)
+    lines = [line for split in splits for line in _summary(split)] + _class_table(splits)
+    for title, entries in (("Notes", notes), ("Problems", problems)):
+        if entries:
+            lines += ["", f"{title}:", *(f"  {entry}" for entry in entries)]
+    print("\n".join(map(printable, lines)))
+    if problems:
+        count = "1 problem" if len(problems) == 1 else f"{len(problems)} problems"
+        raise DataError(f"--check found {count}; the report lists each. The first is {printable(problems[0])}")
+    print("\nNo problems found.")
+
+
+def _read_splits(cfg: Config) -> tuple[list[_Split], list[str]]:
+    splits: list[_Split] = []
+    problems: list[str] = []
+    for name in SPLITS:
+        try:
+            dataset = _open(cfg, name)
+        except DataError as error:
+            problems.append(f"{name}: {' '.join(str(error).splitlines())}")
+            continue
+        if dataset is None:
+            continue
+        if name == "test" and splits and splits[-1].name == "valid" and _same_samples(splits[-1].dataset, dataset):
+            splits[-1].name = "valid and test"
+            continue
+        findings = tqdm(audit(dataset, usable_cores()), name, len(dataset), leave=False, unit="sample", disable=None)
+        splits.append(_Split(name, dataset, list(findings)))
+    if not splits and not problems:
+        raise ConfigError("The config has no DATASET.train, valid or test to check. Add one, or give --data.")
+    return splits, problems
+
+
+def _open(cfg: Config, name: str) -> Dataset | None:
+    through_dali = name == "train" and cfg.get("DALI_LOADER") and not (cfg.get("PIPELINE") or {}).get("train")
+    if through_dali and (listed_source(cfg) or cfg.DATASET.get(name)):
+        return dali_dataset(cfg)
+    return open_split(cfg, name) if cfg.DATASET.get(name) else None
+
+
+def _same_samples(one: Dataset, other: Dataset) -> bool:
+    same_labels = len(one) == len(other) and bool((one.labels == other.labels).all())
+    return same_labels and all(one.path(index) == other.path(index) for index in range(len(one)))
+
+
+def _summary(split: _Split) -> Iterator[str]:
+    readable = [finding for finding in split.findings if finding.frames]
+    yield f"{split.name}: {len(split.findings)} samples, {len(split.findings) - len(readable)} unreadable"
+    if not readable:
+        return
+    sizes = Counter(finding.size for finding in readable)
+    commonest = ", ".join(f"{width} x {height} ({count})" for (width, height), count in sizes.most_common(_SIZES_SHOWN))
+    others = f", and {len(sizes) - _SIZES_SHOWN} more" if len(sizes) > _SIZES_SHOWN else ""
+    yield f"  sizes: {commonest}{others}; short side {_spread([min(finding.size) for finding in readable])}"
+    yield f"  frames: {_spread([finding.frames for finding in readable])}"
+
+
+def _spread(values: Sequence[int]) -> str:
+    low, high = min(values), max(values)
+    return str(low) if low == high else f"{low} to {high}, median {median(values):g}"
+
+
+def _class_table(splits: Sequence[_Split]) -> list[str]:
+    counts = [Counter(split.dataset.labels.tolist()) for split in splits]
+    rows = [["class", *(split.name for split in splits)]]
+    rows += [
+        [splits[0].class_name(label), *(str(count[label]) for count in counts)]
+        for label in sorted(set().union(*counts))
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+    return ["", *table] if splits else []
+
+
+def _faults(split: _Split) -> Iterator[str]:
+    for index, finding in enumerate(split.findings):
+        if finding.fault:
+            state = "is damaged" if finding.frames else "cannot be read"
+            yield f"{split.name}: {split.dataset.path(index)} {state}: {finding.fault}"
+
+
+def _untrained_classes(splits: Sequence[_Split], count: int | None) -> Iterator[str]:
+    if splits and splits[0].name == "train" and count:
+        absent = sorted(set(range(count)) - set(splits[0].dataset.labels.tolist()))
+        if absent:
+            names = ", ".join(map(splits[0].class_name, absent[:10])) + (", ..." if len(absent) > 10 else "")
+            yield f"train has no sample of {len(absent)} of the {count} classes: {names}"
+
+
+def _copies(splits: Sequence[_Split]) -> Iterator[tuple[str, bool]]:
+    """Each group of identical samples, and whether it would falsify a score or teach two labels for one input."""
+    groups = defaultdict(list)
+    for split in splits:
+        if not isinstance(split.dataset.samples, SyntheticDataset):
+            for index, finding in enumerate(split.findings):
+                if finding.digest:
+                    groups[finding.digest].append((split, index))
+    for group in (group for group in groups.values() if len(group) > 1):
+        names = {split.name for split, _ in group}
+        leaked = "train" in names and len(names) > 1
+        disputed = len({int(split.dataset.labels[index]) for split, index in group}) > 1
+        why = ", in training and in evaluation" * leaked + ", with different labels" * disputed
+        places = ", ".join(f"{split.dataset.path(index)} ({split.name})" for split, index in group)
+        yield f"identical samples{why}: {places}", leaked or disputed
