@@ -5,6 +5,7 @@ from typing import Any
 
 from paddle import nn
 
+from toolkit.modeling.cpu.convolution import accelerate_convolutions
 from toolkit.modeling.recognizers import Recognizer
 from toolkit.modeling.weights.pretrained import load_pretrained
 from toolkit.registry import RECOGNIZERS
@@ -16,6 +17,7 @@ def build_model(cfg: Mapping[str, Any], pretrained: bool = True) -> nn.Layer:
     for layer in model.sublayers(include_self=True) if pretrained else ():
         if isinstance(layer, Recognizer) and _awaits_weights(layer.backbone):
             load_pretrained(layer.backbone, layer.backbone.pretrained)
+    accelerate_convolutions(model)
     return model
 
 

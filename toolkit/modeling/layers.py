@@ -1,6 +1,6 @@
 """Layers that several families share."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 from paddle import ParamAttr, Tensor, nn
@@ -8,6 +8,7 @@ from paddle.nn import functional as F
 from paddle.regularizer import L2Decay
 
 DataFormat = Literal["NCHW", "NHWC"]
+Rectifier = Literal["relu", "leaky_relu"]
 
 
 class ConvBN(nn.Layer):
@@ -31,7 +32,7 @@ class ConvBN(nn.Layer):
         data_format: DataFormat = "NCHW",
     ) -> None:
         super().__init__()
-        self.names, self.act = names, act
+        self.act = act
         conv = nn.Conv2D(
             in_channels,
             out_channels,
@@ -43,26 +44,37 @@ class ConvBN(nn.Layer):
             bias_attr=False,
             data_format=data_format,
         )
-        scale, offset = (
-            ParamAttr(learning_rate=lr_factor, regularizer=None if norm_decay else L2Decay(0.0)) for _ in "so"
-        )
+        attr = partial(ParamAttr, learning_rate=lr_factor, regularizer=None if norm_decay else L2Decay(0.0))
+        norm = nn.BatchNorm2D(out_channels, weight_attr=attr(), bias_attr=attr(), data_format=data_format)
         self.add_sublayer(names[0], conv)
-        self.add_sublayer(
-            names[1], nn.BatchNorm2D(out_channels, weight_attr=scale, bias_attr=offset, data_format=data_format)
-        )
+        self.add_sublayer(names[1], norm)
 
-    def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
-        """`residual` is added before the activation."""
-        x = self._sub_layers[self.names[1]](self._sub_layers[self.names[0]](x))
-        return activation(self.act)(x if residual is None else x + residual)
+    def forward(self, x: Tensor) -> Tensor:
+        conv, norm = self.children()
+        x = norm(conv(x))
+        return getattr(F, self.act)(x) if self.act else x
 
 
-def activation(name: str | None) -> Callable[[Tensor], Tensor]:
-    return getattr(F, name) if name else _unchanged
+class Block(nn.Layer):
+    """A residual block: `act(branch(shift(x)) + short(pool(x)))`, where the shift, `short` and the pool are optional."""
 
+    def __init__(
+        self, branch: list[ConvBN], short: ConvBN | None, pools: bool, act: Rectifier, data_format: DataFormat
+    ) -> None:
+        super().__init__()
+        self.branch = [self.add_sublayer(f"conv{index}", layer) for index, layer in enumerate(branch)]
+        self.short, self.pools, self.act, self.data_format = short, pools, act, data_format
+        self.shift: TemporalShift | None = None
 
-def _unchanged(x: Tensor) -> Tensor:
-    return x
+    def forward(self, x: Tensor) -> Tensor:
+        shortcut = F.avg_pool2d(x, 2, ceil_mode=True, data_format=self.data_format) if self.pools else x
+        if self.short is not None:
+            shortcut = self.short(shortcut)
+        if self.shift is not None:
+            x = self.shift(x)
+        for layer in self.branch:
+            x = layer(x)
+        return getattr(F, self.act)(x + shortcut)
 
 
 class TemporalShift(nn.Layer):

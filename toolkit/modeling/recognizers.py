@@ -190,7 +190,10 @@ class Recognizer2D(Recognizer):
     def forward_net(self, x: Tensor) -> Tensor:
         frames = x.shape[1]
         self._check_shift(frames, views=True)
-        return self._classify(self.head, self.backbone(x.reshape([-1, *x.shape[2:]])), frames)
+        scores = self._classify(self.head, self.backbone(x.reshape([-1, *x.shape[2:]])), frames)
+        # A backbone with its own classifier has scored each view apart.
+        views = frames // max(self._backbone_frames() or [frames]) if isinstance(self.head, MoViNetHead) else 1
+        return scores.reshape([-1, views, scores.shape[-1]]).mean(axis=1) if views > 1 else scores
 
     def clip_scores(self, batch: Sequence[Tensor]) -> Tensor:
         clips = self._inputs(batch)
@@ -205,11 +208,13 @@ class Recognizer2D(Recognizer):
         _require_axes(clips, "N, T, C, H, W")
         return clips
 
+    def _backbone_frames(self) -> list[int]:
+        layers = [layer for layer in self.backbone.sublayers(include_self=True) if hasattr(layer, "set_clip_frames")]
+        return [layer.num_seg for layer in layers or [self.backbone] if getattr(layer, "num_seg", None)]
+
     def _check_shift(self, frames: int, views: bool) -> None:
         """A backbone sees frames in one long run, and with a wrong `num_seg` would mix different clips."""
-        layers = [layer for layer in self.backbone.sublayers(include_self=True) if hasattr(layer, "set_clip_frames")]
-        for layer in layers or [self.backbone]:
-            expected = getattr(layer, "num_seg", None) or frames
+        for expected in self._backbone_frames():
             if expected not in (1, frames) and (not views or frames % expected):
                 raise ConfigError(
                     f"MODEL.backbone.num_seg is {expected}, but the pipeline makes clips of {frames} frame(s). "

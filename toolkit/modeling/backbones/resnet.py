@@ -12,7 +12,8 @@ from paddle.nn import functional as F
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from toolkit.errors import ConfigError
-from toolkit.modeling.layers import ConvBN, DataFormat, TemporalShift, freeze
+from toolkit.modeling.cpu import residual
+from toolkit.modeling.layers import Block, ConvBN, DataFormat, Rectifier, TemporalShift, freeze
 from toolkit.modeling.weights.resnet_names import translate_resnet
 from toolkit.registry import BACKBONES
 
@@ -34,28 +35,8 @@ class Design:
     deep_stem: bool = False
     pooled_shortcut: bool = False
     numbered_blocks: bool = False  # State keys say bb_0_0 instead of res2a.
-    act: str = "relu"
+    act: Rectifier = "relu"
     norm_decay: bool = True
-
-
-class Block(nn.Layer):
-    """`act(branch(shift(x)) + shortcut(x))`."""
-
-    def __init__(self, branch: list[ConvBN], short: ConvBN | None, pools: bool, data_format: DataFormat) -> None:
-        super().__init__()
-        self.branch = [self.add_sublayer(f"conv{index}", layer) for index, layer in enumerate(branch)]
-        self.short, self.pools, self.data_format = short, pools, data_format
-        self.shift: TemporalShift | None = None
-
-    def forward(self, x: Tensor) -> Tensor:
-        shortcut = F.avg_pool2d(x, 2, ceil_mode=True, data_format=self.data_format) if self.pools else x
-        if self.short is not None:
-            shortcut = self.short(shortcut)
-        if self.shift is not None:
-            x = self.shift(x)
-        for layer in self.branch[:-1]:
-            x = layer(x)
-        return self.branch[-1](x, shortcut)
 
 
 @BACKBONES.register()
@@ -65,6 +46,7 @@ class ResNet(nn.Layer):
     `width` is the first stage's channel count, and `blocks` replaces the depth's block count for each stage.
     `frozen_stages: n` fixes the stem and the first n stages. `lr_mult_list` has a factor for the stem and each stage.
     `project_first_block` gives depths 18 and 34 the extra shortcut convolution of PaddleClas's checkpoints.
+    `cpu_bfloat16` lets training convolutions multiply in bfloat16 on a CPU that has the instructions.
     """
 
     def __init__(
@@ -79,6 +61,7 @@ class ResNet(nn.Layer):
         frozen_stages: Annotated[int, Field(ge=0, le=4)] = 0,
         lr_mult_list: Annotated[list[NonNegativeFloat], Field(min_length=5, max_length=5)] | None = None,
         project_first_block: bool | None = None,
+        cpu_bfloat16: bool = False,
     ) -> None:
         super().__init__()
         self.pretrained, self.data_format, self.bottleneck = pretrained, data_format, depth >= 50
@@ -86,7 +69,7 @@ class ResNet(nn.Layer):
             raise ValueError(
                 f"groups and group_width need bottleneck blocks, which depth {depth} lacks. Use 50 or more."
             )
-        self.design = self._design()
+        self.design, self.cpu_bfloat16 = self._design(), cpu_bfloat16
         self.width, self.groups, self.inner_width = width, groups, groups * (group_width or max(1, width // groups))
         self.project_first_block = self.design.deep_stem if project_first_block is None else project_first_block
         factors = lr_mult_list or [1.0] * 5
@@ -107,12 +90,14 @@ class ResNet(nn.Layer):
                 f"The backbone's data_format is {self.data_format}, but its frames have shape {list(x.shape[1:])}. "
                 "Make MODEL.backbone.data_format and the pipeline's layout agree."
             )
+        blocks = [block for stage in self.stages for block in stage]
+        if residual.can_run(self, x):
+            return residual.run(self.stem, blocks, x, self.data_format, self.cpu_bfloat16 and self.training)
         for layer in self.stem:
             x = layer(x)
         x = F.max_pool2d(x, 3, stride=2, padding=1, data_format=self.data_format)
-        for stage in self.stages:
-            for block in stage:
-                x = block(x)
+        for block in blocks:
+            x = block(x)
         return x
 
     def translate(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -154,14 +139,14 @@ class ResNet(nn.Layer):
         source, inner, out = self.out_channels, self.inner_width << stage, self.width << stage
         if self.bottleneck:
             out *= 4
-            branch = [conv(source, inner, 1), conv(inner, inner, 3, stride, self.groups), conv(inner, out, 1)]
+            branch = [conv(source, inner, 1), conv(inner, inner, 3, stride, self.groups), conv(inner, out, 1, act=None)]
         else:
-            branch = [conv(source, out, 3, stride), conv(out, out, 3)]
+            branch = [conv(source, out, 3, stride), conv(out, out, 3, act=None)]
         pools = stride > 1 and self.design.pooled_shortcut
         projects = source != out or (self.project_first_block and not index)
         self.out_channels = out
         short = conv(source, out, 1, 1 if pools else stride, act=None) if projects else None
-        return Block(branch, short, pools, self.data_format)
+        return Block(branch, short, pools, self.design.act, self.data_format)
 
 
 @BACKBONES.register()

@@ -123,7 +123,8 @@ def _record(data: mmap.mmap, path: FilePath) -> tuple[dict[str, Any] | None, int
     record = json.loads(text)
     if record["version"] != FORMAT_VERSION:
         raise NewerFormatError(
-            f"{path} has format version {str(record['version'])[:20]}, and this Reelkit reads {FORMAT_VERSION}. Upgrade Reelkit."
+            f"{path} has format version {record['version']!r:.20}, and this Reelkit reads version {FORMAT_VERSION}. "
+            "Upgrade Reelkit."
         )
     if not isinstance(record["metadata"], dict | None):
         raise ValueError("its metadata is not a mapping")

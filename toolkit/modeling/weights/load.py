@@ -33,7 +33,7 @@ def load_weights(model: nn.Layer, source: str | os.PathLike[str], *, replace_cla
     replaced = set(classifier) if resized and replace_classifier else set()
     remedy = "Use the config that these weights were trained with, or give a backbone's weights as its `pretrained`."
     if resized and not replaced:
-        remedy = "If the weights are for other classes, set the model's class count to theirs, or train with -w to fine-tune."
+        remedy = "If they are for other classes, set the model's class count to theirs, or fine-tune with -w."
     assign(
         model,
         {name: array for name, array in arrays.items() if name not in replaced},

@@ -92,7 +92,8 @@ def _from_url(url: str) -> Path:
                     _download(url, target, name)
     except (OSError, ValueError, http.client.HTTPException, WeightsError) as error:
         raise WeightsError(
-            f"{shown} could not be downloaded: {str(error).rstrip('.')}. Check the address and the connection, or give a local file."
+            f"{shown} could not be downloaded: {str(error).rstrip('.')}. "
+            "Check the address and the connection, or give a local file."
         ) from error
     return target
 

@@ -15,10 +15,7 @@ import numpy as np
 
 MOST_OPCODES = 2_000_000  # An array takes about 25.
 
-_VALUES = frozenset(
-    "BININT BININT1 BININT2 LONG1 BINFLOAT SHORT_BINUNICODE BINUNICODE BINUNICODE8 SHORT_BINSTRING BINSTRING "
-    "SHORT_BINBYTES BINBYTES BINBYTES8 BYTEARRAY8 NONE".split()
-)
+_VALUES = re.compile(r"BININT[12]?|LONG1|BINFLOAT|(SHORT_)?BIN(UNICODE|STRING|BYTES)8?|BYTEARRAY8|NONE")
 _CONSTANTS = {"NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 _TUPLE_SIZES = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
 _NUMERIC_TYPE = re.compile(r"b1|[iu][1248]|f[248]")
@@ -82,7 +79,7 @@ class _Machine:
             self.stack.append(self._value(name, argument))
 
     def _value(self, name: str, argument: Any) -> Any:
-        if name in _VALUES or name in _CONSTANTS:
+        if _VALUES.fullmatch(name) or name in _CONSTANTS:
             return _CONSTANTS.get(name, argument)
         if name in ("BINGET", "LONG_BINGET"):
             return self.memo[argument]

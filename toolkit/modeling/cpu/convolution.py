@@ -1,0 +1,52 @@
+"""Any model's convolutions on oneDNN."""
+
+import paddle
+from paddle import Tensor, nn
+
+from toolkit.modeling.cpu import onednn, ops
+from toolkit.modeling.cpu.tape import Tape, differentiable, suits, view
+
+
+class Conv2D(nn.Conv2D):
+    def forward(self, x: Tensor) -> Tensor:
+        return _convolve(self, x) if _pays(self, x) else super().forward(x)
+
+
+class Conv3D(nn.Conv3D):
+    def forward(self, x: Tensor) -> Tensor:
+        return _convolve(self, x) if _pays(self, x) else super().forward(x)
+
+
+def accelerate_convolutions(model: nn.Layer) -> None:
+    """Make each plain convolution a subclass with the same state, which is Paddle's own again in a static graph."""
+    if onednn.library() is None or paddle.device.get_device() != "cpu":
+        return
+    for layer in model.sublayers():
+        if type(layer) is nn.Conv2D and _is_plain(layer):
+            layer.__class__ = Conv2D
+        # In 3D, oneDNN has no kernel that trains narrow groups faster than Paddle does.
+        elif type(layer) is nn.Conv3D and _is_plain(layer) and layer.weight.shape[1] >= 32:
+            layer.__class__ = Conv3D
+
+
+def _is_plain(conv: nn.Layer) -> bool:
+    even_zeros = conv._padding_algorithm == "EXPLICIT" and len(conv._updated_padding) == len(conv._stride)
+    return bool(even_zeros and conv._padding_mode == "zeros" and conv._channel_dim == 1)
+
+
+def _pays(conv: nn.Layer, x: Tensor) -> bool:
+    """A single pixel is cheaper in Paddle, which is also left to explain an input of the wrong shape."""
+    if not (suits(x) and suits(conv.weight)) or x.ndim != conv.weight.ndim or x.shape[1] != conv._in_channels:
+        return False
+    sides = ops.convolved_shape(conv, tuple(x.shape))[2:]
+    return min(sides) > 0 and max(sides) > 1
+
+
+def _convolve(conv: nn.Layer, x: Tensor) -> Tensor:
+    def forward(tape: Tape) -> Tensor:
+        y = paddle.empty(ops.convolved_shape(conv, tuple(x.shape)), "float32")
+        backward = ops.convolve(tape, conv, view(x), view(y), to_input=tape.learns(x))
+        tape.steps.append(lambda dy: backward(dy, tape.gradient(x) if tape.learns(x) else None))
+        return y
+
+    return differentiable(forward, [x, conv.weight, conv.bias])
