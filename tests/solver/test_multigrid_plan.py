@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from toolkit.config.read import read_config
+from toolkit.errors import ConfigError
 from toolkit.solver.multigrid import plan_phases
 
 STEPWISE = {
@@ -67,6 +68,12 @@ def test_either_cycle_can_be_turned_off():
     assert set(shapes(plan(sections={"MULTIGRID": {"LONG_CYCLE": False}}))) == {(8, 32, 224)}
     long_only = plan(sections={"MULTIGRID": {"SHORT_CYCLE": False}})
     assert [phase.cycle for phase in long_only.phases[:4]] == [[shape] for shape in PAPER_SHAPES]
+
+
+@pytest.mark.parametrize("entry", [0.5, [0.5], [0, 1], [2, 1], {"values": [1, 1]}, ["half", 1]])
+def test_a_wrong_long_cycle_is_refused(entry):
+    with pytest.raises(ConfigError, match="long_cycle_factors"):
+        plan(sections={"MULTIGRID": {"long_cycle_factors": [entry]}})
 
 
 def test_a_short_run_of_small_clips_goes_through_the_long_cycle():

@@ -9,17 +9,12 @@ from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from toolkit.config.training_keys import MultigridKeys
+from toolkit.errors import ConfigError
 from toolkit.solver.schedules import Schedule, build_schedule
 
-_PAPER_DEFAULTS: Mapping[str, Any] = {
-    "LONG_CYCLE": True,
-    "SHORT_CYCLE": True,
-    "long_cycle_factors": [(0.25, 0.5**0.5), (0.5, 0.5**0.5), (0.5, 1), (1, 1)],
-    "short_cycle_factors": [0.5, 0.5**0.5],
-    "epoch_factor": 1.5,
-    "bn_base_size": 8,
-    "EVAL_FREQ": 3,
-}
+_PAPER_LONG_CYCLE = [(0.25, 0.5**0.5), (0.5, 0.5**0.5), (0.5, 1), (1, 1)]
+_PAPER_SHORT_CYCLE = [0.5, 0.5**0.5]
 # Where the paper's stepwise recipe lowers the rate, as shares of the run. A smooth schedule borrows these stages.
 _PAPER_DROPS = (94 / 239, 154 / 239, 196 / 239)
 # In a shorter run, three long cycles would have phases of less than an epoch.
@@ -92,19 +87,19 @@ def plan_phases(
         interval = cfg.get("val_interval", 1)
         return Plan([Phase(epochs, [base])], schedule, frozenset([*range(interval - 1, epochs, interval), epochs - 1]))
 
-    options = {**_PAPER_DEFAULTS, **(cfg.get("MULTIGRID") or {})}
+    options = MultigridKeys(**(cfg.get("MULTIGRID") or {}))
     long_cycle = [_short_cycle(shape, base, options) for shape in _long_cycle(base, options, frame_multiple)]
     stages = _stages(schedule, epochs)
     stretches = _stretches(long_cycle, _short_cycle(base, base, options), stages)
-    timed = _in_whole_epochs(stretches, epochs * options["epoch_factor"])
-    phases = [Phase(end, part.cycle, _bn_splits(part.cycle[-1], options["bn_base_size"])) for end, part in timed]
+    timed = _in_whole_epochs(stretches, epochs * options.epoch_factor)
+    phases = [Phase(end, part.cycle, _bn_splits(part.cycle[-1], options.bn_base_size)) for end, part in timed]
     # Linear scaling is the rule for SGD. Optimizers that normalise their step call for the square root.
     power = 1.0 if cfg["OPTIMIZER"]["name"] == "Momentum" else 0.5
     factors = [(phase.batch_size / batch_size) ** power for phase in phases]
     stretched = _MultigridSchedule(
         base=schedule, timed=timed, factors=factors, stepwise=stages.stepwise, iter_step=schedule.iter_step
     )
-    return Plan(phases, stretched, _validation_epochs(phases, options["EVAL_FREQ"]))
+    return Plan(phases, stretched, _validation_epochs(phases, options.EVAL_FREQ))
 
 
 class _Stretch(NamedTuple):
@@ -140,20 +135,29 @@ class _MultigridSchedule(Schedule):
         return self.timed[-1][0]
 
 
-def _long_cycle(base: Shape, options: Mapping[str, Any], frame_multiple: int) -> list[Shape]:
-    if not options["LONG_CYCLE"]:
+def _long_cycle(base: Shape, options: MultigridKeys, frame_multiple: int) -> list[Shape]:
+    if not options.LONG_CYCLE:
         return [base]
     shapes = []
-    for entry in options["long_cycle_factors"]:
-        time_factor, crop_factor = entry["value"] if isinstance(entry, Mapping) else entry
+    for time_factor, crop_factor in map(_factor_pair, options.long_cycle_factors or _PAPER_LONG_CYCLE):
         wanted = max(round(base.frames * time_factor), _FEWEST_FRAMES)
         frames = min(math.ceil(wanted / frame_multiple) * frame_multiple, base.frames)
         shapes.append(_same_work(base, frames, _scaled_crop(base.crop, crop_factor)))
     return shapes
 
 
-def _short_cycle(shape: Shape, base: Shape, options: Mapping[str, Any]) -> list[Shape]:
-    factors = options["short_cycle_factors"] if options["SHORT_CYCLE"] else []
+def _factor_pair(entry: Any) -> tuple[float, float]:
+    match entry.get("value") if isinstance(entry, Mapping) else entry:
+        case [int() | float() as frames, int() | float() as crop] if 0 < frames <= 1 and 0 < crop <= 1:
+            return frames, crop
+    raise ConfigError(
+        f"MULTIGRID.long_cycle_factors has the entry {entry!r:.80}. "
+        "Each is [share of the frames, share of the crop], both above 0 and at most 1."
+    )
+
+
+def _short_cycle(shape: Shape, base: Shape, options: MultigridKeys) -> list[Shape]:
+    factors = (options.short_cycle_factors or _PAPER_SHORT_CYCLE) if options.SHORT_CYCLE else []
     crops = [min(_scaled_crop(base.crop, factor), shape.crop) for factor in factors]
     return [*(_same_work(shape, shape.frames, crop) for crop in crops), shape]
 

@@ -53,7 +53,14 @@ class _Rows(NamedTuple):
 
 
 def evaluate(
-    model: Any, cfg: Config, dataset: Any, *, split: str, limit: int | None = None, scorer: Scorer | None = None
+    model: Any,
+    cfg: Config,
+    dataset: Any,
+    *,
+    split: str,
+    limit: int | None = None,
+    scorer: Scorer | None = None,
+    on_batch: Callable[[], None] = lambda: None,
 ) -> Evaluation:
     """Score each sample once, or those of the first `limit` batches. Every rank calls it and gets the same result."""
     names = distinct_names(dataset.class_names or cfg.DATASET.get("class_names"), model.num_classes)
@@ -66,6 +73,7 @@ def evaluate(
         with closing(_loader(cfg, dataset, split)) as loader:
             for batch in _with_progress(loader, limit, split):
                 watchdog.beat()
+                on_batch()
                 rows = _gathered(batch, scorer, len(names))
                 _require_finite(rows, dataset, split)
                 tally.add(rows, np.asarray(dataset.labels)[rows.indices])

@@ -23,15 +23,15 @@ from toolkit.tasks.checkpoints import PADDLEVIDEO_STATE, STATE, WEIGHTS, Checkpo
 log = logging.getLogger(__name__)
 
 _CONFIG, _HISTORY = "config.yaml", "metrics.jsonl"
-# Names that a user's files could also have. They count as ours only beside a run's history or checkpoints.
+# Narrow patterns, because a user's own files may share these folders.
 _RESULTS = (
+    "report.html",
     "test/metrics.json",
     "test/predictions.csv",
     "test/report.html",
-    "export",
-    "tensorboard",
-    "profile",
-    "debug",
+    "debug/epoch_*_step_*.npz",
+    "profile/*.paddle_trace.json",
+    "tensorboard/events.out.tfevents.*",
 )
 
 
@@ -123,10 +123,9 @@ class RunFolder:
         for name in {self._cfg.model_name, self._earlier_model_name()}:
             files += [self.path / f"{name}_best{suffix}" for suffix in (WEIGHTS, PADDLEVIDEO_STATE)]
             files += [saved.path for saved in saved_files(self.path, name, WEIGHTS, STATE, PADDLEVIDEO_STATE)]
-        files = [path for path in files if path.exists()]
-        # The last two would be overwritten, whoever wrote them. The config goes last because it names the others.
-        others = [*(_RESULTS if files else ()), "report.html", _CONFIG]
-        return files + [self.path / name for name in others if (self.path / name).exists()]
+        files += [path for pattern in _RESULTS for path in self.path.glob(pattern)]
+        # The config goes last, because it names the other files.
+        return [path for path in [*files, self.path / _CONFIG] if path.exists()]
 
     def _earlier_model_name(self) -> str:
         with suppress(ReelkitError):
@@ -147,9 +146,10 @@ class RunFolder:
             target = aside / path.relative_to(self.path)
             target.parent.mkdir(exist_ok=True)
             self._moved[path.parent.resolve() / path.name] = target
-            path.rename(target)
-        with suppress(OSError):
-            (self.path / "test").rmdir()
+            shutil.move(path, target)
+        for parent in {path.parent for path in paths} - {self.path}:
+            if not any(parent.iterdir()) and not parent.is_symlink():
+                parent.rmdir()
         log.info("Moved %s to %s.", what, aside)
         return aside
 

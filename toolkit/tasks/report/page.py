@@ -19,7 +19,7 @@ class Markup(str):
     """Finished HTML. Any other string is escaped on its way into a page."""
 
 
-def tag(name: str, *children: object, **attributes: object) -> Markup:
+def tag(name: str, /, *children: object, **attributes: object) -> Markup:
     """An element. A trailing underscore is dropped from an attribute's name, as in `class_`."""
     opening = "".join(f' {key.rstrip("_")}="{_escaped(value)}"' for key, value in attributes.items())
     closing = "" if name in ("img", "meta") else f"</{name}>"

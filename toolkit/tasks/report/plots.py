@@ -9,6 +9,7 @@ from typing import Any
 
 import matplotlib.style
 import numpy as np
+from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.figure import Figure
@@ -41,6 +42,7 @@ _WRONG = LinearSegmentedColormap.from_list("wrong", ["#f7f9fc", _ORANGE])
 _SERIES_COLOURS = {"training": _BLUE, "validation": _ORANGE}
 _MOST_MARKERS = 40
 _LONGEST_LABEL = 24
+_CHARACTERS_PER_INCH = 7
 
 Points = Sequence[tuple[float, float]]
 
@@ -61,17 +63,19 @@ def curve(title: str, series: Mapping[str, Points], *, percent: bool = False) ->
         axes.spines[["top", "right", "left"]].set_visible(False)
         if "validation" in series:
             axes.legend()
-        return _svg(axes, f"{title} by epoch")
+        return _svg(axes, f"{title} by epoch", fitted=False)
 
 
 def labelled_matrix(counts: np.ndarray, samples: np.ndarray, names: Sequence[str], title: str = "") -> Markup:
     """Counts by true (row) and predicted class, shaded by their share of the row's `samples`."""
-    side = max(2.2, 0.27 * len(names) + 1.2)
+    side = min(0.3 * len(names) + 2, 4.8 if title else 8)
     shares = counts / np.maximum(samples, 1)[:, None]
     with _axes(side, side) as axes:
         axes.imshow(_shaded(shares), interpolation="none")
         labels, places = [_shortened(name) for name in names], np.arange(len(names))
-        axes.set_xticks(places, labels, rotation=45, ha="right", rotation_mode="anchor", color=_INK)
+        axes.set_xticks(places, labels, color=_INK)
+        if max(map(len, labels)) * len(labels) > _CHARACTERS_PER_INCH * side:
+            setp(axes.get_xticklabels(), rotation=45, ha="right", rotation_mode="anchor")
         axes.set_yticks(places, labels, color=_INK)
         axes.hlines(places[1:] - 0.5, -0.5, len(names) - 0.5, color="white")
         axes.vlines(places[1:] - 0.5, -0.5, len(names) - 0.5, color="white")
@@ -88,12 +92,12 @@ def labelled_matrix(counts: np.ndarray, samples: np.ndarray, names: Sequence[str
 
 def overview_matrix(cells: np.ndarray, shares: np.ndarray, classes: int) -> Markup:
     """A dot for each (true, predicted) row of `cells`. A cell of a plain matrix this large would be under a pixel."""
-    with _axes(5.6, 5.6) as axes:
+    with _axes(6.2, 6.2) as axes:
         order = np.argsort(shares)
         rows, columns = cells[order].T
         strength = 0.2 + 0.8 * np.sqrt(shares[order])
         colours = np.where((rows == columns)[:, None], _RIGHT(strength), _WRONG(strength))
-        sizes = max(2.0, (250 / classes) ** 2) + 10 * shares[order]
+        sizes = max(2.0, (250 / classes) ** 2) + 4 * shares[order]
         axes.scatter(columns, rows, s=sizes, c=colours, marker="s", linewidths=0, rasterized=True)
         axes.set(xlim=(-1, classes), ylim=(classes, -1), aspect="equal", title=f"All {classes} classes")
         axes.set(xlabel="predicted class id", ylabel="true class id")
@@ -109,10 +113,13 @@ def _axes(width: float, height: float) -> Iterator[Axes]:
         yield Figure(figsize=(width, height)).subplots()
 
 
-def _svg(axes: Axes, description: str) -> Markup:
+def _svg(axes: Axes, description: str, fitted: bool = True) -> Markup:
+    """A `fitted` picture grows to hold its labels. The others keep their size, so that they line up in a row."""
     file = io.BytesIO()
     figure: Any = axes.figure
-    figure.savefig(file, format="svg", dpi=160, bbox_inches="tight", pad_inches=0.06, metadata={"Date": None})
+    if not fitted:
+        figure.subplots_adjust(left=0.17, right=0.97, bottom=0.16, top=0.9)
+    figure.savefig(file, format="svg", dpi=160, bbox_inches="tight" if fitted else None, metadata={"Date": None})
     return picture(file.getvalue(), "image/svg+xml", description)
 
 

@@ -15,7 +15,7 @@ from toolkit.tasks.report.strips import strips
 
 _MOST_LABELLED_CLASSES = 24
 _CLOSE_UP_CLASSES = 14
-_PAIRS = 12
+_PAIRS = 10
 _MISTAKES = 12
 _MOST_FAILURES = 200
 

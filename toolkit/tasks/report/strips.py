@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,12 @@ def strips(dataset: Any, captions: Mapping[int, Markup]) -> Markup:
         stills &= views.shape[1] == 1
         path = str(dataset.path(index))
         image = picture(_jpeg(views[len(views) // 2]), "image/jpeg", path)
-        figures.append(tag("figure", image, tag("figcaption", caption, tag("small", path))))
+        figures.append(tag("figure", image, tag("figcaption", caption, tag("small", _last_parts(path), title=path))))
     return tag("div", *figures, class_="strips stills" if stills else "strips")
+
+
+def _last_parts(path: str) -> str:
+    return "/".join(PurePath(path).parts[-2:])
 
 
 def _jpeg(frames: np.ndarray) -> bytes:
