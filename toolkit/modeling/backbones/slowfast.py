@@ -130,11 +130,12 @@ class ResNetSlowFast(nn.Layer):
         _check_options(bn_norm_type, bn_num_splits, width_per_group, beta, fusion_kernel_sz)
         self.pretrained = pretrained
         self.alpha = alpha
-        self.pools = pool_size_ratio if use_pool_af_s2 else ((1, 1, 1), (1, 1, 1))
         widths = (width_per_group, width_per_group // beta)
-        self.s1 = Pathways()
+        self.s1, self.pool = Pathways(), Pathways()
         for pathway, width in enumerate(widths):
             self.s1.add(pathway, "stem", Stem(input_channel_num[pathway], width, _STEM_SPANS[pathway]))
+            if use_pool_af_s2 and max(pool_size_ratio[pathway]) > 1:
+                self.pool.add(pathway, "pool", nn.MaxPool3D(pool_size_ratio[pathway]))
         channels = list(widths)
         for index, blocks in enumerate(_BLOCKS[depth]):
             lateral = Lateral(channels[1], fusion_conv_channel_ratio, fusion_kernel_sz, alpha, fuse_bn_relu)
@@ -151,14 +152,13 @@ class ResNetSlowFast(nn.Layer):
                     channels[pathway] = outputs
 
     def forward(self, pair: list[Tensor]) -> list[Tensor]:
-        slow_frames, fast_frames = (x.shape[2] for x in pair)
+        slow_frames, fast_frames = pair[0].shape[2], pair[1].shape[2]
         if math.ceil(fast_frames / self.alpha) != slow_frames:
             raise ConfigError(
                 f"MODEL.backbone.alpha is {self.alpha}, but the pipeline gives {slow_frames} slow and {fast_frames} "
                 "fast frames. Give PackOutput the same alpha, and sample a multiple of it."
             )
-        pair = self.s2_fuse(self.s2(self.s1_fuse(self.s1(pair))))
-        pair = [x if max(pool) == 1 else F.max_pool3d(x, pool) for x, pool in zip(pair, self.pools, strict=True)]
+        pair = self.pool(self.s2_fuse(self.s2(self.s1_fuse(self.s1(pair)))))
         return self.s5(self.s4_fuse(self.s4(self.s3_fuse(self.s3(pair)))))
 
 

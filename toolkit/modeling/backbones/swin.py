@@ -117,7 +117,7 @@ class PatchEmbed(nn.Layer):
         self.norm = nn.LayerNorm(width) if normalise else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.proj(pad_to_multiple(x, self.patch, axes=(2, 3, 4)))
+        x = self.proj(pad_to_multiple(x, self.patch, first_axis=2))
         return self.norm(x.transpose([0, 2, 3, 4, 1]))
 
 

@@ -11,10 +11,11 @@ _APART = -100.0  # Added to the attention logit of two tokens that only the cycl
 _GRID_AXES = (1, 2, 3)
 
 
-def pad_to_multiple(x: Tensor, multiples: Sequence[int], axes: Sequence[int] = _GRID_AXES) -> Tensor:
+def pad_to_multiple(x: Tensor, multiples: Sequence[int], first_axis: int = 1) -> Tensor:
     """Add zeros at the far end of each axis until its length is a multiple."""
-    for axis, multiple in zip(axes, multiples, strict=True):
-        if missing := -x.shape[axis] % multiple:
+    for axis, multiple in enumerate(multiples, first_axis):
+        missing = -x.shape[axis] % multiple
+        if missing:
             edge = paddle.zeros_like(paddle.slice(x, [axis], [0], [1]))
             x = paddle.concat([x, *[edge] * missing], axis)
     return x
@@ -32,11 +33,12 @@ class Windows:
     """Cuts a grid into windows and puts it together again. An axis that fits one window is not shifted."""
 
     def __init__(self, grid: Sequence[int], window: Sequence[int], *, shifted: bool) -> None:
-        self.grid = list(grid)
-        self.sides = [min(pair) for pair in zip(grid, window, strict=True)]
-        self.shift = [side // 2 if shifted and length > side else 0 for length, side in zip(grid, window, strict=True)]
-        self.counts = [math.ceil(length / side) for length, side in zip(grid, self.sides, strict=True)]
-        self.padded = [count * side for count, side in zip(self.counts, self.sides, strict=True)]
+        sides = np.minimum(grid, window)
+        counts = np.ceil(grid / sides).astype(int)
+        self.grid, self.sides, self.counts = list(grid), sides.tolist(), counts.tolist()
+        self.shift = (sides // 2 * (counts > 1) * shifted).tolist()
+        self.padded = (counts * sides).tolist()
+        self.nested = np.stack([counts, sides], axis=1).ravel().tolist()
         self.tokens = math.prod(self.sides)
         self.mask = self._mask() if any(self.shift) else None
 
@@ -44,7 +46,7 @@ class Windows:
         """[N, T, H, W, C] to [N * windows, tokens, C]."""
         width = x.shape[-1]
         x = self._roll(pad_to_multiple(x, self.sides), -1)
-        x = x.reshape([-1, *self._interleaved(), width]).transpose([0, 1, 3, 5, 2, 4, 6, 7])
+        x = x.reshape([-1, *self.nested, width]).transpose([0, 1, 3, 5, 2, 4, 6, 7])
         return x.reshape([-1, self.tokens, width])
 
     def join(self, x: Tensor) -> Tensor:
@@ -54,16 +56,13 @@ class Windows:
         x = self._roll(x.reshape([-1, *self.padded, width]), 1)
         return x if self.padded == self.grid else paddle.slice(x, _GRID_AXES, [0, 0, 0], self.grid)
 
-    def _interleaved(self) -> list[int]:
-        return [length for pair in zip(self.counts, self.sides, strict=True) for length in pair]
-
     def _roll(self, x: Tensor, direction: int) -> Tensor:
         return paddle.roll(x, [direction * step for step in self.shift], _GRID_AXES) if any(self.shift) else x
 
     def _mask(self) -> Tensor:
         """[windows, 1, tokens, tokens]. Only the region numbers are constants, which keeps an export small."""
-        t, h, w = (np.arange(length) >= length - step for length, step in zip(self.padded, self.shift, strict=True))
+        t, h, w = [np.arange(self.padded[axis])[::-1] < self.shift[axis] for axis in range(3)]
         regions = 4 * t[:, None, None] + 2 * h[:, None] + w
-        regions = regions.reshape(self._interleaved()).transpose(0, 2, 4, 1, 3, 5).reshape(-1, 1, self.tokens)
+        regions = regions.reshape(self.nested).transpose(0, 2, 4, 1, 3, 5).reshape(-1, 1, self.tokens)
         numbers = paddle.to_tensor(regions.astype("float32"))
         return (numbers.unsqueeze(2) - numbers.unsqueeze(3)).abs().clip(max=1.0) * _APART

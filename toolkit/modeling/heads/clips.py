@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+import numpy as np
 import paddle
 from paddle import ParamAttr, Tensor, nn
 from paddle.nn import functional as F
@@ -77,8 +78,8 @@ class SlowFastHead(BaseHead):
         if not self.slides:
             return F.softmax(self(pathways))
         # The slow pathway decides how far the window can move, so that both have the same positions.
-        steps = [max(0, length - side) for length, side in zip(pathways[0].shape[2:], self.window, strict=True)]
-        pooled = [_slide(x, steps) for x in pathways]
+        steps = np.subtract(pathways[0].shape[2:], self.window).clip(min=0)
+        pooled = [F.avg_pool3d(x, (x.shape[2:] - steps).tolist(), stride=1) for x in pathways]
         return F.softmax(self._project(paddle.concat(pooled, 1).flatten(2).transpose([0, 2, 1]))).mean(1)
 
     def _project(self, features: Tensor) -> Tensor:
@@ -88,8 +89,3 @@ class SlowFastHead(BaseHead):
                 "Give both the same width_per_group and beta."
             )
         return self.projection(self.dropout(features))
-
-
-def _slide(x: Tensor, steps: list[int]) -> Tensor:
-    """Means over the window that can move `steps` places along each axis."""
-    return F.avg_pool3d(x, [length - step for length, step in zip(x.shape[2:], steps, strict=True)], stride=1)
