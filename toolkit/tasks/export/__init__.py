@@ -1,0 +1,1 @@
+"""--export: a trained model as a graph that runs without its Python classes."""

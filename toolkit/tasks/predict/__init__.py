@@ -1,0 +1,1 @@
+"""--predict and `Predictor`: class probabilities for new videos and images."""
