@@ -1,6 +1,5 @@
 """A split of the data: labelled samples, and the pipeline that makes clips of them."""
 
-import operator
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -51,7 +50,7 @@ class Dataset:
 
     def __getitem__(self, index: int) -> tuple[np.ndarray, ...]:
         """The normalised inputs in the config's layout, then the label."""
-        index = range(len(self))[operator.index(index)]
+        index = range(len(self))[index]
         clip = self.clip(index)
         return (*clip.layout.item(clip.pixels), self.labels[[index]])
 

@@ -7,8 +7,8 @@ import sys
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import chain, islice
+from functools import lru_cache, partial
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,10 +37,10 @@ class Listing:
     lines: "array[int]" = field(default_factory=lambda: array("L"))
 
 
-def read_list(file: Path, *, counted: bool = False) -> Listing:
-    """With `counted`, lines may give a frame count before the label."""
+def read_list(file: Path, *, counted: bool = False, exists: Callable[[str], bool] = os.path.exists) -> Listing:
+    """With `counted`, lines may give a frame count before the label. A path that `exists` is never a title."""
     listing = Listing()
-    for number, path, label in list_rows(file, counted=counted):
+    for number, path, label in list_rows(file, counted, exists):
         listing.paths.append(path)
         listing.labels.append(sys.intern(label))
         listing.lines.append(number)
@@ -49,22 +49,27 @@ def read_list(file: Path, *, counted: bool = False) -> Listing:
     return listing
 
 
-def list_rows(file: Path, *, counted: bool = False) -> Iterator[tuple[int, str, str]]:
+def list_rows(file: Path, counted: bool, exists: Callable[[str], bool]) -> Iterator[tuple[int, str, str]]:
     lines = (line for line in numbered_lines(file) if line[1].strip(SEPARATORS + '"'))
     head = list(islice(lines, _LINES_SURVEYED))
     split: _Splitter = partial(_split_free, counted=counted)
-    start, header, columns = _find_header(head, counted)
+    rows = map(split, (line for _, line in head[:_MOST_TITLE_LINES]))
+    doubtful = sum(1 for _ in takewhile(lambda row: not (row and exists(row[0])), rows))
+    start, header, columns = _find_header(head[:doubtful], counted)
     if columns is not None:
         split = columns.split
     else:
-        start += _count_titles(file, head[start:], split)
+        start += _count_titles(file, head[start:], split, most=doubtful - start)
     for number, line in chain(head[start:], lines):
         row = split(line)
         if line == header:
             continue
         if row is None or names_media(row[1]):
             form = "a folder, its frame count and a label" if counted else "a path and then a label"
-            raise DataError(f"{file}, line {number}: expected {form}, but found '{line[:200]}'.")
+            raise DataError(
+                f"{file}, line {number}: expected {form}, but found '{line[:200]}'. "
+                "Other columns, or another order, need a header that names `path` and `label`."
+            )
         yield number, row[0].replace("\\", "/"), row[1]
 
 
@@ -77,20 +82,15 @@ def _split_free(line: str, counted: bool) -> Row | None:
 def _find_header(head: list[_Line], counted: bool) -> tuple[int, str | None, Columns | None]:
     """The place after the header, its text, and its columns unless they are the usual ones."""
     found: tuple[int, str | None, Columns | None] = (0, None, None)
-    for place, (_, line) in enumerate(head[:_MOST_TITLE_LINES]):
+    for place, (_, line) in enumerate(head):
         traits = _Traits.of(_split_free(line, counted))
         columns = Columns.from_header(line)
         if columns is None and (traits.extension or traits.folder):
             break
-        if columns is not None and not _reads_like_its_neighbour(head[place + 1 : place + 2]):
+        if columns is not None:
             usual = columns.path == 0 and columns.label == columns.width - 1 <= 1 + counted
             found = (place + 1, line, None if usual or columns.delimiter == " " else columns)
     return found
-
-
-def _reads_like_its_neighbour(following: list[_Line]) -> bool:
-    """`clip_1 class_a` has the words of a header, but then so has the next line."""
-    return any(Columns.from_header(line) for _, line in following)
 
 
 class _Traits(NamedTuple):
@@ -104,20 +104,30 @@ class _Traits(NamedTuple):
         return cls(names_media(path), "/" in path or "\\" in path, as_number(label) is not None)
 
 
-def _count_titles(file: Path, head: list[_Line], split: _Splitter) -> int:
+def _count_titles(file: Path, head: list[_Line], split: _Splitter, most: int) -> int:
     """How many leading lines lack what marks the samples of this list, and so cannot be samples themselves."""
     rows = [split(line) for _, line in head]
     traits = [_Traits.of(row) for row in rows]
     later = traits[len(traits) // 2 :]
     usual = _Traits(*(sum(marks[kind] for marks in later) > len(later) / 2 for kind in range(len(_Traits._fields))))
-    for place, (number, line) in enumerate(head[:_MOST_TITLE_LINES]):
+    for place, (number, line) in enumerate(head[:most]):
         own = traits[place]
         if own.extension or own.folder or names_media(line.strip(SEPARATORS + '"')):
             return place
         if rows[place] and not usual.extension and (own.numbered or not (usual.numbered or usual.folder)):
             return place
-        logger.warning("%s, line %d: '%s' is taken for a title, and skipped.", file, number, line[:200])
-    return min(len(head), _MOST_TITLE_LINES)
+        _report_title(file, number, line)
+    return most
+
+
+@lru_cache(maxsize=64)  # Once, however often the list is read.
+def _report_title(file: Path, number: int, line: str) -> None:
+    logger.warning("%s, line %d: '%s' is taken for a title, and skipped.", file, number, line[:200])
+
+
+def possible_bases(file: Path, data_prefix: str | None) -> list[str]:
+    prefix = os.path.expanduser(data_prefix or "")
+    return list(dict.fromkeys([prefix, str(file.parent / prefix), "", str(file.parent)]))
 
 
 def find_base(file: Path, data_prefix: str | None, paths: Sequence[str]) -> tuple[str, bool]:
@@ -126,8 +136,7 @@ def find_base(file: Path, data_prefix: str | None, paths: Sequence[str]) -> tupl
     One folder serves the whole list, so that a missing file is never replaced by its namesake elsewhere.
     """
     probes = paths[:: max(len(paths) // _PATHS_PROBED, 1)]
-    prefix = os.path.expanduser(data_prefix or "")
-    bases = list(dict.fromkeys([prefix, os.path.join(file.parent, prefix), "", str(file.parent)]))
+    bases = possible_bases(file, data_prefix)
     found = {base: [path for path in probes if os.path.exists(os.path.join(base, path))] for base in bases}
     best = max(bases, key=lambda base: len(found[base]))
     if not best and (shared := set(found[best]) & set(found[str(file.parent)])):

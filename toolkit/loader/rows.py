@@ -20,8 +20,8 @@ _EXTENSION = "(?i:{})".format("|".join(map(re.escape, sorted({*VIDEO_SUFFIXES, *
 _NUMBER = r"""["']?[-+]?\d+(?:\.\d*)?["']?"""
 _QUOTES = {'"': '"', "'": "'", "\u201c": "\u201d", "\u2018": "\u2019"}
 
-_QUOTED_PATH = re.compile(rf"""("(?:[^"]|"")+"|'.+?'|\u201c.+?\u201d|\u2018.+?\u2019){_GAP}(.+)""")
-_AFTER_EXTENSION = re.compile(rf"(.+{_EXTENSION}){_GAP}({_SOLID}[^/\\]*)")
+_QUOTED_PATH = re.compile(rf"""("(?:[^"]|"")+"|'.+?'|\u201c.+?\u201d|\u2018.+?\u2019)({_GAP})(.+)""")
+_AFTER_EXTENSION = re.compile(rf"(.+{_EXTENSION})({_GAP})({_SOLID}[^/\\]*)")
 _AROUND_COUNT = re.compile(rf"(.*{_SOLID}){_GAP}{_NUMBER}{_GAP}({_SOLID}[^/\\]*)")
 _LAST_FIELD = [
     re.compile(rf'(.*{_SOLID}){_GAP}("(?:[^"]|"")+")'),
@@ -47,10 +47,11 @@ def split_row(line: str, counted: bool) -> Row | None:
     if "#" in line:
         line = _TRAILING_COMMENT.sub("", line)
     if match := _QUOTED_PATH.fullmatch(line) or _AFTER_EXTENSION.fullmatch(line):
-        path, label = match.groups()
+        path, gap, label = match.groups()
         if counted and (after_count := _LEADING_COUNT.fullmatch(label)):
             label = after_count[1]
-        return unquoted(path), unquoted(label)
+        more_columns = label == unquoted(label) and any(mark in gap and mark in label for mark in _DELIMITERS)
+        return None if more_columns else (unquoted(path), unquoted(label))
     for pattern in [_AROUND_COUNT, *_LAST_FIELD] if counted else _LAST_FIELD:
         if match := pattern.fullmatch(line):
             return unquoted(match[1]), unquoted(match[2])
@@ -78,8 +79,9 @@ class Columns:
         titles = [title.lower() for title in _fields(line, delimiter)]
         if any(names_media(title) or re.search(r"[/\\]|^\d+$", title) for title in titles):
             return None
-        labels = [place for place, title in enumerate(titles) if _LABEL_TITLE.search(title)]
-        paths = [place for place, title in enumerate(titles) if _PATH_TITLE.search(title) and place not in labels]
+        words = {place: title for place, title in enumerate(titles) if not re.search(r"\d", title)}
+        labels = [place for place, title in words.items() if _LABEL_TITLE.search(title)]
+        paths = [place for place, title in words.items() if _PATH_TITLE.search(title) and place not in labels]
         if not (paths and labels):
             return None
         path = min(paths, key=lambda place: (titles[place].endswith("id"), "path" not in titles[place]))

@@ -11,7 +11,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from toolkit.errors import DataError
 from toolkit.loader.dataset import Content
 from toolkit.loader.labels import are_names, in_class_order
-from toolkit.loader.lists import Listing, find_base, list_rows, read_list
+from toolkit.loader.lists import Listing, find_base, list_rows, possible_bases, read_list
 from toolkit.loader.media.source import FrameFolderSource, ImageSource
 from toolkit.registry import DATASETS
 
@@ -43,7 +43,7 @@ class ListedFiles:
     @cached_property
     def class_names(self) -> list[str] | None:
         """The names that the list uses as labels. A list of ids is not read to its end for this."""
-        first = [label for _, _, label in islice(list_rows(self.file, counted=self.counted), _ROWS_THAT_TELL)]
+        first = [label for _, _, label in islice(list_rows(self.file, self.counted, self._exists), _ROWS_THAT_TELL)]
         return in_class_order(self.labels) if are_names(first) else None
 
     def origin(self, index: int) -> str:
@@ -60,13 +60,19 @@ class ListedFiles:
                 f"{places}the working folder or the list's folder. Set data_prefix to the folder that holds them."
             )
 
+    def _with_suffix(self, path: str) -> str:
+        return path if path.lower().endswith(self.suffix.lower()) else path + self.suffix
+
+    def _exists(self, path: str) -> bool:
+        bases = possible_bases(self.file, self.data_prefix)
+        return any(os.path.exists(os.path.join(base, self._with_suffix(path))) for base in bases)
+
     @cached_property
     def _listing(self) -> Listing:
-        listing = read_list(self.file, counted=self.counted)
+        listing = read_list(self.file, counted=self.counted, exists=self._exists)
         if self.suffix:
             for index, path in enumerate(listing.paths):
-                if not path.lower().endswith(self.suffix.lower()):
-                    listing.paths[index] = path + self.suffix
+                listing.paths[index] = self._with_suffix(path)
         return listing
 
     @cached_property
