@@ -6,7 +6,15 @@ from functools import partial
 import av
 from av.video.codeccontext import VideoCodecContext
 
-_ONE_FRAME_PER_PACKET = {"vp9", "av1", "mjpeg", "prores", "ffv1", "rawvideo", "huffyuv", "dnxhd", "png", "dvvideo"}
+# Codecs with a frame in each packet: a mask for the packet's first byte, and the bits that it must leave.
+_FIRST_BYTE = {
+    "vp8": (0x10, 0x10),  # The frame is shown.
+    "vp9": (0xC0, 0x80),  # The frame marker.
+    "av1": (0x83, 0x02),  # A unit that states its size.
+    "mjpeg": (0xFF, 0xFF),
+    "png": (0xFF, 0x89),
+    **dict.fromkeys(("prores", "ffv1", "rawvideo", "huffyuv", "dnxhd", "dvvideo"), (0, 0)),
+}
 _START_CODE = b"\0\0\1"
 _MPEG4_PICTURE, _MPEG2_PICTURE = _START_CODE + b"\xb6", _START_CODE + b"\0"
 _LARGEST_UNCODED_PICTURE = 8
@@ -28,11 +36,10 @@ def one_frame_check(decoder: VideoCodecContext) -> PacketCheck | None:
         return _has_coded_picture
     if codec in ("mpeg1video", "mpeg2video"):
         return lambda packet: _MPEG2_PICTURE in _head(packet, _LONGEST_HEADERS)
-    if codec == "vp8":
-        return lambda packet: bool(_head(packet, 1)[0] & 0x10)  # The "show frame" bit.
-    if codec == "mjpeg":
-        return lambda packet: _head(packet, 2) == b"\xff\xd8"
-    return (lambda packet: True) if codec in _ONE_FRAME_PER_PACKET else None
+    if codec in _FIRST_BYTE:
+        mask, expected = _FIRST_BYTE[codec]
+        return lambda packet: memoryview(packet)[0] & mask == expected
+    return None
 
 
 def marks_unreferenced_frames(decoder: VideoCodecContext) -> bool:

@@ -31,6 +31,7 @@ logger = logging.getLogger(__name__)
 DEFAULT_BUDGET_GB = 20.0
 _GB = 10**9
 _VIDEOS_PROBED = 16
+_LONGEST_LIST_COMPARED = 100_000
 _FASTEST_FIRST: tuple[Encoding, ...] = ("raw", "jpeg")
 
 
@@ -166,6 +167,8 @@ def choose_cache(
 
     The choice changes pixels, so it depends on the videos and the budget alone, never on the state of the disk.
     """
+    if len(paths) <= _LONGEST_LIST_COMPARED:  # Lists repeat videos to balance classes, and each is stored once.
+        paths = list(dict.fromkeys(paths))
     sample = _probe(paths, short_side)
     for encoding in _FASTEST_FIRST:
         gigabytes = sum(facts.expected_bytes(encoding) for facts in sample) / max(1, len(sample)) * len(paths) / _GB
@@ -189,5 +192,5 @@ def _probe(paths: Sequence[str], short_side: int | None) -> list[VideoFacts]:
 
 def _facts(reader: VideoReader, short_side: int | None) -> VideoFacts:
     scale = min(1.0, short_side / min(reader.size)) if short_side else 1.0
-    width, height = (2 * max(1, round(side * scale / 2)) for side in reader.size)  # 4:2:0 needs even sides.
+    width, height = (round(side * scale) for side in reader.size)
     return VideoFacts(len(reader), reader.size, (width, height), reader.fps)

@@ -3,8 +3,7 @@
 import os
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -37,12 +36,13 @@ class DiskBudget:
 
     def make_room(self, size: int) -> bool:
         """Whether an entry of `size` bytes could be added now."""
-        if size > self.limit:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if size > self.limit or shutil.disk_usage(self.folder).free - size < LEAST_FREE_BYTES:
             return False
         with self._locked():
             used = self._used_after_evicting(size)
             self._record(used)
-        return used + size <= self.limit and shutil.disk_usage(self.folder).free - size >= LEAST_FREE_BYTES
+        return used + size <= self.limit
 
     def admit(self, partial: Path, entry: str) -> bool:
         """Rename a finished file to `entry`, if it fits."""
@@ -62,11 +62,8 @@ class DiskBudget:
             os.unlink(entry)
             self._record(self._survey())  # Damage may have changed its size.
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / "lock", timeout=_LOCK_SECONDS):
-            yield
+    def _locked(self) -> FileLock:
+        return FileLock(self.folder / "lock", timeout=_LOCK_SECONDS)
 
     def _used_after_evicting(self, size: int) -> int:
         used = self._used()

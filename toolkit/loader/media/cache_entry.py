@@ -18,7 +18,7 @@ _HEADER = struct.Struct("=4sI5IdQ")  # Magic, version, frames, shown size, store
 _HEADER_CHECK = struct.Struct("=I")
 _ROW = struct.Struct("=3Q")  # Offset, length, checksum.
 _JPEG_QUALITY = 90
-_BYTES_PER_PIXEL = {"raw": 1.5, "jpeg": 0.35}  # Detailed footage at this quality; most takes less.
+_BYTES_PER_PIXEL = {"raw": 3, "jpeg": 0.35}  # JPEG: for detailed footage; most takes less.
 
 
 class DamagedEntry(Exception):
@@ -38,9 +38,8 @@ class VideoFacts:
 
 
 def encode(frame: np.ndarray, encoding: Encoding) -> bytes:
-    """Raw frames are YUV 4:2:0, as most videos are, which takes half the space of RGB."""
     if encoding == "raw":
-        return cv2.cvtColor(frame, cv2.COLOR_RGB2YUV_I420).tobytes()
+        return frame.tobytes()
     bgr = cv2.cvtColor(frame, cv2.COLOR_RGB2BGR)
     return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1].tobytes()
 
@@ -48,7 +47,7 @@ def encode(frame: np.ndarray, encoding: Encoding) -> bytes:
 def decode(data: bytes, encoding: Encoding, width: int) -> np.ndarray:
     values = np.frombuffer(data, np.uint8)
     if encoding == "raw":
-        return cv2.cvtColor(values.reshape(-1, width), cv2.COLOR_YUV2RGB_I420)
+        return values.reshape(-1, width, 3)
     return cv2.imdecode(values, cv2.IMREAD_COLOR_RGB)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import av
 
+from toolkit.errors import DataError
 from toolkit.loader.media.demuxer import Demuxer
 
 
@@ -28,6 +29,28 @@ class ForwardDecode:
             return []
         self.damaged_packets += sum(frame.is_corrupt for frame in frames)
         return frames
+
+
+class ForwardCursor:
+    """Finds frames by counting them. A read that goes on from the last one does not start again."""
+
+    def __init__(self, demuxer: Demuxer) -> None:
+        self._demuxer = demuxer
+        self._left_open: tuple[int, Iterator[tuple[int, av.VideoFrame]]] | None = None
+
+    def frames(self, numbers: list[int]) -> Iterator[tuple[int, av.VideoFrame]]:
+        """Each of `numbers`, which are sorted and distinct, with its frame."""
+        if self._left_open and numbers[0] > self._left_open[0]:
+            decoded = self._left_open[1]
+        else:
+            decoded = enumerate(ForwardDecode(self._demuxer))
+        self._left_open = None
+        for wanted in numbers:
+            frame = next((frame for number, frame in decoded if number == wanted), None)
+            if frame is None:
+                raise DataError(f"{self._demuxer.path}: the file changed while it was being read.")
+            yield wanted, frame
+        self._left_open = numbers[-1], decoded
 
 
 def numbered(packet: av.Packet, number: int) -> av.Packet:

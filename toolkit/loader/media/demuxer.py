@@ -1,7 +1,7 @@
 """Opens a video file, and walks through the packets of its picture stream."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 
 import av
@@ -36,13 +36,11 @@ class Demuxer:
             self.position += 1
             yield packet
 
-    def restart(self, strict: bool = False) -> None:
-        """Go back to the first packet, with a new decoder. A strict one raises on damage rather than paint over it."""
+    def restart(self) -> None:
+        """Go back to the first packet, with a decoder that has seen nothing."""
         if self.position or self.decoder.is_open:
             self.close()
             self._open()
-        self.strict = strict
-        self.decoder.options = {**_PIXEL_LIMIT, "err_detect": "explode" if strict else "0"}
 
     def seek(self, timestamp: int, offset: int, size: int, number: int) -> av.Packet | None:
         """Take packet `number`, known by its byte offset and size. After None, the position is lost."""
@@ -58,6 +56,7 @@ class Demuxer:
         return None
 
     def close(self) -> None:
+        self._packets.close()  # It refers back to this object, and would keep the decoder's frames alive.
         self._container.close()
 
     def _open(self) -> None:
@@ -72,12 +71,11 @@ class Demuxer:
         # The loader's workers already fill the cores, and threads make the handling of damage vary.
         self.decoder.thread_count = 1
         self.decoder.options = dict(_PIXEL_LIMIT)
-        self.strict = False
         self.position = 0
         self.read_error: str | None = None
         self._packets = self._demux()
 
-    def _demux(self) -> Iterator[av.Packet]:
+    def _demux(self) -> Generator[av.Packet, None, None]:
         try:
             for packet in self._container.demux(self.stream):
                 if packet.size:

@@ -11,8 +11,9 @@ from toolkit.loader.media.checks import cause
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".gif", ".avif"}
 )
-_NUMBER = re.compile(r"(\d+)")
+_NUMBER = re.compile(r"([0-9]+)")
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}|%\d*d")
+_DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
 
 
 def frame_names(folder: str, pattern: str | None = None) -> list[str]:
@@ -21,36 +22,39 @@ def frame_names(folder: str, pattern: str | None = None) -> list[str]:
         names = os.listdir(folder)
     except (OSError, ValueError) as error:
         raise DataError(f"{folder}: cannot be read as a frame folder ({cause(error)}).") from error
-    if pattern and (numbered := _matching(names, pattern)):
-        return numbered
-    images = [name for name in names if name[0] != "." and os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES]
-    if not images:
-        raise DataError(f"{folder}: the folder holds no images. Point to the folder that holds the frames.")
-    return sorted(_main_series(folder, images), key=_natural_order)
+    if _are_padded_alike(names) and _is_image(names[0]):
+        return sorted(names)
+    frames = list(filter(_name_regex(pattern).fullmatch, names)) if pattern else []
+    frames = frames or _main_series(folder, list(filter(_is_image, names)))
+    return sorted(frames, key=None if _are_padded_alike(frames) else _natural_order)
 
 
-def _matching(names: list[str], pattern: str) -> list[str]:
-    matches = filter(None, map(_name_regex(pattern).fullmatch, names))
-    return [name for _, name in sorted((int(match[1]), match.string) for match in matches)]
+def _are_padded_alike(names: list[str]) -> bool:
+    """Whether the names differ in their digits alone. Most do, and this is far quicker than parsing each."""
+    return len(set("/".join(names).translate(_DIGITS_TO_ZERO).split("/"))) == 1 and len(names) > 0
+
+
+def _is_image(name: str) -> bool:
+    return name[0] != "." and name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
 
 
 @lru_cache(maxsize=16)
 def _name_regex(pattern: str) -> re.Pattern[str]:
-    before, *after = _PLACEHOLDER.split(pattern, maxsplit=1)
-    return re.compile(rf"{re.escape(before)}(\d+){re.escape(''.join(after))}", re.IGNORECASE)
+    return re.compile("[0-9]+".join(map(re.escape, _PLACEHOLDER.split(pattern))), re.IGNORECASE)
 
 
 def _main_series(folder: str, images: list[str]) -> list[str]:
     """The largest group of names that differ only in their numbers, which leaves out thumbnails and copies."""
+    if not images:
+        raise DataError(f"{folder}: the folder holds no images. Point to the folder that holds the frames.")
     series = defaultdict(list)
     for name in images:
-        series[_NUMBER.sub("#", os.path.splitext(name)[0].lower())].append(name)
+        series[_NUMBER.sub("#", name[: name.rfind(".")].lower())].append(name)
     largest, *others = sorted(series.values(), key=len, reverse=True)
     if len(largest) == 1:
         return images
-    rivals = [names for names in others if 2 * len(names) > len(largest) and len(names) > 1]
-    if rivals:
-        one, another = sorted((min(largest), min(rivals[0])))
+    if others and 2 * len(others[0]) > len(largest):
+        one, another = sorted((min(largest), min(others[0])))
         raise DataError(
             f"{folder}: it holds several series of frames, such as {one} and {another}. "
             "Keep one, or name it with the data set's `suffix`, as in 'img_{:05}.jpg'."

@@ -21,6 +21,7 @@ from toolkit.loader.media.packets import UNKNOWN, PacketTable, timestamp_order
 ALWAYS_DECODED_PIXELS = 2**21
 _DEFAULT_FPS = 25.0
 _INDEX_OVERHEAD_BYTES = 2000
+_TRANSPORT_BLOCK_SIZES = (188, 192, 204)
 
 KEYFRAME = np.dtype([("frame", "i4"), ("packet", "i4"), ("timestamp", "i8"), ("offset", "i8")])
 
@@ -102,11 +103,14 @@ def _missing_data(demuxer: Demuxer, table: PacketTable) -> str | None:
 
 
 def _ends_early(demuxer: Demuxer, table: PacketTable) -> bool:
+    size = os.path.getsize(demuxer.path)
+    if demuxer.format == "mpegts":
+        return all(size % block for block in _TRANSPORT_BLOCK_SIZES)
     if demuxer.format == "mov":
         # Its frame count includes what an edit list leaves out; its index does not.
         entries = demuxer.stream.index_entries
-        return len(table) < len(entries) and entries[len(entries) - 1].pos >= os.path.getsize(demuxer.path)
-    return stated_size(demuxer.path) > os.path.getsize(demuxer.path)
+        return len(table) < len(entries) and entries[len(entries) - 1].pos >= size
+    return stated_size(demuxer.path) > size
 
 
 def _index_by_decoding(demuxer: Demuxer, table: PacketTable, damage: str | None) -> FrameIndex:

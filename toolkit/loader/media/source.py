@@ -1,6 +1,5 @@
 """One interface to the frames of a video, a frame folder, an image or an array."""
 
-import math
 import os
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Protocol
@@ -24,8 +23,6 @@ VIDEO_SUFFIXES = frozenset(
     | {".flv", ".wmv", ".asf", ".ogv", ".mxf", ".dv", ".y4m", ".h264", ".h265", ".hevc", ".gif"}
 )
 _ASSUMED_FPS = 30.0
-# Below this, scaling while converting colour costs more than it saves the caller.
-_LEAST_VIDEO_SHRINK = 2.0
 
 
 class FrameSource(Protocol):
@@ -84,8 +81,8 @@ class VideoSource(FrameSource):
         numbers = check_indices(self.path, indices, len(self))
         if not isinstance(self._video, VideoReader):
             return self._video.read(numbers)
-        factor = shrink if shrink >= _LEAST_VIDEO_SHRINK else 1
-        return self._video.read_scaled(numbers, (math.ceil(self.size[0] / factor), math.ceil(self.size[1] / factor)))
+        # Scaling while converting colour is slower than leaving it to the caller, who scales only its crop.
+        return self._video.read_scaled(numbers, self.size)
 
     def close(self) -> None:
         self._video.close()
@@ -95,7 +92,7 @@ class FrameFolderSource(FrameSource):
     """A folder with an image for each frame. All frames come at the size of the first."""
 
     def __init__(self, folder: str | os.PathLike[str], pattern: str | None = None) -> None:
-        self.path = os.fspath(folder)
+        self.path, self.pattern = os.fspath(folder), pattern
         self._names = frame_names(self.path, pattern)
         self.size, self.fps = self._image(0).size, _ASSUMED_FPS
 
@@ -155,10 +152,10 @@ class ArraySource(FrameSource):
         return [np.ascontiguousarray(self._frames[number]) for number in check_indices(self.path, indices, len(self))]
 
 
-def open_source(path: str | os.PathLike[str], *, confined: bool = False) -> FrameSource:
+def open_source(path: str | os.PathLike[str], cache: FrameCache | None = None, confined: bool = False) -> FrameSource:
     """A frame folder, an image or a video, whichever `path` is. A wrong extension does no harm."""
     if os.path.isdir(path):
         return FrameFolderSource(path)
     if is_still_image(os.fspath(path)):
         return ImageSource(path)
-    return VideoSource(path, confined=confined)
+    return VideoSource(path, cache, confined)

@@ -13,17 +13,17 @@ from av.video.reformatter import VideoReformatter
 
 from toolkit.errors import DataError
 from toolkit.loader.media.checks import cause, check_indices, fingerprint
-from toolkit.loader.media.decoding import ForwardDecode
+from toolkit.loader.media.decoding import ForwardCursor, ForwardDecode
 from toolkit.loader.media.demuxer import Demuxer
 from toolkit.loader.media.index import FrameIndex, IndexMemory, build_index
-from toolkit.loader.media.seeking import IndexMismatch, seek_frames
+from toolkit.loader.media.seeking import IndexMismatch, SeekingCursor
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 logger = logging.getLogger(__name__)
 
-_indexes = IndexMemory(budget=64 * 2**20)
+_indexes = IndexMemory(budget=32 * 2**20)
 
 
 class VideoReader:
@@ -39,16 +39,15 @@ class VideoReader:
         self._lock = threading.Lock()
         self._scaler = VideoReformatter()
         self._closed = False
-        key = (*fingerprint(self.path), verify)
+        self._fingerprint = fingerprint(self.path)
         self._demuxer = Demuxer(self.path, confined)
-        # An upload is read once, and the next may take its name.
-        index = None if confined else _indexes.get(key)
-        if index is None:
-            index = self._build_index(verify)
-            if not confined:
-                _indexes.put(key, index)
-        self._index = index
-        self._can_seek = len(index.keyframes) > 0
+        try:
+            with self._decoding():
+                self._index = index = self._indexed(verify)
+        except DataError:
+            self.close()
+            raise
+        self._cursor = SeekingCursor(self._demuxer, index) if len(index.keyframes) else ForwardCursor(self._demuxer)
 
     def __len__(self) -> int:
         return len(self._index)
@@ -82,8 +81,11 @@ class VideoReader:
     def read_scaled(self, numbers: list[int], size: tuple[int, int]) -> list[np.ndarray]:
         """Frames at `size`. If the video proves shorter than its index, its last frame stands in for the rest."""
         with self._lock, self._decoding():
-            found = self._pictures(sorted(set(numbers)), size)
-            return [found[min(number, len(self) - 1)] for number in numbers]
+            with suppress(IndexMismatch):
+                return self._pictures(numbers, size) if numbers else []
+            # Later readers still start from the first index, so that a sample never depends on earlier reads.
+            self._index, self._cursor = self._indexed(verify=True), ForwardCursor(self._demuxer)
+            return self._pictures(numbers, size)
 
     def frames(self, size: tuple[int, int] | None = None) -> Iterator[tuple[float, np.ndarray]]:
         """Every frame with its time, in one pass that holds one frame at a time and does not disturb `read`."""
@@ -105,33 +107,21 @@ class VideoReader:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _pictures(self, wanted: list[int], size: tuple[int, int]) -> dict[int, np.ndarray]:
-        if self._can_seek:
-            with suppress(IndexMismatch):
-                return self._show(seek_frames(self._demuxer, self._index, wanted), size)
-            # The remembered index stays as it is, so that what a sample gives never depends on earlier reads.
-            self._index, self._can_seek = self._build_index(verify=True), False
-            wanted = sorted({min(number, len(self) - 1) for number in wanted})
-        chosen = set(wanted)
-        decoded = zip(range(max(wanted, default=-1) + 1), ForwardDecode(self._demuxer), strict=False)
-        found = self._show(((number, frame) for number, frame in decoded if number in chosen), size)
-        if len(found) < len(wanted):
-            raise DataError(f"{self.path}: the file changed while it was being read.")
-        return found
+    def _pictures(self, numbers: list[int], size: tuple[int, int]) -> list[np.ndarray]:
+        numbers = [min(number, len(self) - 1) for number in numbers]
+        frames = self._cursor.frames(sorted(set(numbers)))
+        shown = {number: self._index.display.show(frame, size, self._scaler) for number, frame in frames}
+        return [shown[number] for number in numbers]
 
-    def _show(self, frames: Iterable[tuple[int, av.VideoFrame]], size: tuple[int, int]) -> dict[int, np.ndarray]:
-        return {number: self._index.display.show(frame, size, self._scaler) for number, frame in frames}
-
-    def _build_index(self, verify: bool) -> FrameIndex:
-        try:
-            with self._decoding():
-                index = build_index(self._demuxer, verify)
-        except DataError:
-            self._demuxer.close()
-            self._closed = True
-            raise
-        if index.damage:
-            logger.warning("%s: %s; using the %d frames that decode.", self.path, index.damage, len(index))
+    def _indexed(self, verify: bool) -> FrameIndex:
+        key = (self._fingerprint, verify)
+        index = None if self._confined else _indexes.get(key)
+        if index is None:
+            index = build_index(self._demuxer, verify)
+            if index.damage:
+                logger.warning("%s: %s; using the %d frames that decode.", self.path, index.damage, len(index))
+            if not self._confined:  # An upload is read once, and the next may take its name.
+                _indexes.put(key, index)
         return index
 
     @contextmanager
