@@ -12,6 +12,7 @@ from toolkit import VideoReader
 from toolkit.runtime.files import atomic_write, cache_home
 
 FPS, SECONDS = 30, 10
+BITS_PER_PIXEL = 0.08  # 5 Mbit/s at 1080p, as video sites serve it.
 
 
 def generated_video(width: int, height: int) -> Path:
@@ -21,6 +22,7 @@ def generated_video(width: int, height: int) -> Path:
         with atomic_write(path) as file, av.open(file, "w", format="mp4") as container:
             stream = container.add_stream("libx264", rate=FPS, options={"preset": "veryfast"})
             stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
+            stream.bit_rate = round(width * height * FPS * BITS_PER_PIXEL)
             for pixels in _footage(width, height):
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
             container.mux(stream.encode())
@@ -57,8 +59,9 @@ def photograph(path: Path, width: int, height: int) -> Path:
 
 
 def _footage(width: int, height: int) -> Iterator[np.ndarray]:
-    """A camera that pans and zooms over a scene, with an object that moves the other way."""
+    """A noisy camera that pans and zooms over a scene, with an object that moves the other way."""
     scene, thing = _texture(width, height, seed=0), _texture(width // 3, height // 3, seed=1)
+    grain = np.random.default_rng(0).integers(0, 12, (7, height, width, 3), np.uint8)
     for number in range(FPS * SECONDS):
         progress = number / (FPS * SECONDS)
         zoom = 1.3 + 0.3 * progress
@@ -66,7 +69,7 @@ def _footage(width: int, height: int) -> Iterator[np.ndarray]:
         frame = cv2.warpAffine(scene, view, (width, height))
         left, top = round(width * 0.6 * progress), height // 3
         frame[top : top + thing.shape[0], left : left + thing.shape[1]] = thing
-        yield frame
+        yield cv2.add(frame, grain[number % len(grain)])
 
 
 def _texture(width: int, height: int, seed: int) -> np.ndarray:

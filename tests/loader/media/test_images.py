@@ -90,6 +90,7 @@ def test_a_web_page_saved_as_an_image(tmp_path):
         ImageSource(tmp_path / "photo.jpg")
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("side", [12_000, 100_000])
 def test_an_image_over_the_limit_is_refused_from_its_header(side):
     data = encoded(Image.fromarray(RGB), "PNG")

@@ -50,9 +50,9 @@ def h264(path, **options):
     return write_video(path, FRAMES, options=encoder_options("libx264", **options))
 
 
-def remux(source, target, change):
+def remux(source, target, change=list, **options):
     """Copy a video's packets, as `change(packets)` leaves them."""
-    with av.open(str(source)) as original, av.open(str(target), "w") as copy:
+    with av.open(str(source)) as original, av.open(str(target), "w", options=options) as copy:
         stream = copy.add_stream_from_template(original.streams.video[0])
         for packet in change([packet for packet in original.demux(video=0) if packet.size]):
             packet.stream = stream
@@ -141,6 +141,26 @@ def test_a_recording_whose_start_was_cut_off(tmp_path, suffix, start):
 
     source = h264(tmp_path / f"source.{suffix}", gop=14, open_gop=True)
     assert_exact(remux(source, tmp_path / f"clip.{suffix}", cut))
+
+
+@pytest.mark.parametrize("flags", ["frag_keyframe+empty_moov", "frag_keyframe+dash+global_sidx", "faststart"])
+def test_other_layouts_of_mp4(tmp_path, flags, caplog):
+    assert_exact(remux(h264(tmp_path / "source.mp4"), tmp_path / "clip.mp4", movflags=flags))
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("hidden", [5, 12, 30])
+def test_an_edit_list_that_hides_the_start(tmp_path, hidden, caplog):
+    def shift(packets):
+        for packet in packets:
+            ticks = int(hidden / packet.time_base / 30)
+            packet.pts, packet.dts = packet.pts - ticks, packet.dts - ticks
+        return packets
+
+    path = remux(h264(tmp_path / "source.mp4"), tmp_path / "clip.mp4", shift)
+    assert len(plain_decode(path)) == 48 - hidden
+    assert_exact(path)
+    assert not caplog.text
 
 
 def test_joined_recordings_whose_clock_starts_again(tmp_path):

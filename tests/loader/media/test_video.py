@@ -161,6 +161,19 @@ def test_a_confined_reader_follows_no_playlist(tmp_path, name, text):
         VideoReader(tmp_path / name, confined=True)
 
 
+def test_the_caller_can_end_work_that_takes_too_long(clip, decoded):
+    class OutOfTime(Exception):
+        pass
+
+    def give_up():
+        if len(decoded) == 5:
+            raise OutOfTime
+
+    with pytest.raises(OutOfTime):
+        VideoReader(clip, verify=True, on_progress=give_up)
+    assert len(decoded) == 5
+
+
 def test_a_frame_over_the_limit_is_refused_from_the_header(tmp_path):
     path = tmp_path / "huge.y4m"
     path.write_bytes(b"YUV4MPEG2 W10000 H10000 F30:1 C420\nFRAME\n" + bytes(100))

@@ -1,7 +1,7 @@
 """Opens a video file, and walks through the packets of its picture stream."""
 
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 
 import av
@@ -26,14 +26,16 @@ _MATROSKA_SEGMENT = b"\x18\x53\x80\x67\x01"  # Its id, and the mark of a seven-b
 class Demuxer:
     """An open file, its decoder, and `position`: the number of the next packet, counted from the file's first."""
 
-    def __init__(self, path: str, confined: bool) -> None:
+    def __init__(self, path: str, confined: bool, on_progress: Callable[[], None] | None) -> None:
         self.path = path
-        self._confined = confined
+        self._confined, self._on_progress = confined, on_progress
         self._open()
 
     def packets(self) -> Iterator[av.Packet]:
         for packet in self._packets:
             self.position += 1
+            if self._on_progress:
+                self._on_progress()
             yield packet
 
     def restart(self) -> None:

@@ -27,7 +27,7 @@ class Display:
         width = first.width if abs(aspect - 1) <= _SQUARE_WITHIN else max(1, round(first.width * aspect))
         # The matrix sends (x, y) to (a x + c y, b x + d y). Other angles go to the nearest quarter turn.
         # (`first.side_data` would tie the frame into a cycle, and keep it until the next garbage collection.)
-        matrix = SideDataContainer(first).get("DISPLAYMATRIX")
+        matrix = SideDataContainer(first).get("DISPLAYMATRIX")  # type: ignore[call-arg]
         a, b, _, c, d = (1, 0, 0, 0, 1) if matrix is None else np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
         if abs(b) > abs(a):
             return cls((first.height, width), transpose=True, flip_x=c < 0, flip_y=b < 0)

@@ -44,7 +44,8 @@ class FrameSource(Protocol):
         ...
 
     def close(self) -> None:
-        """Release any open file."""
+        """Release any open file. Most sources hold none."""
+        return
 
     def __enter__(self) -> "Self":
         return self

@@ -3,8 +3,9 @@
 import logging
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 import av
@@ -31,20 +32,29 @@ class VideoReader:
 
     `confined` is for untrusted files: it refuses formats that can name other files, such as playlists.
     `verify` counts the frames by decoding all of them, even where the file's packets pass every check.
+    `on_progress` is called for each packet that is read, and may raise to end work that takes too long.
     """
 
-    def __init__(self, path: str | os.PathLike[str], *, confined: bool = False, verify: bool = False) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        confined: bool = False,
+        verify: bool = False,
+        on_progress: Callable[[], None] | None = None,
+    ) -> None:
         self.path = os.fspath(path)
         self._confined = confined
+        self._new_demuxer = partial(Demuxer, self.path, confined, on_progress)
         self._lock = threading.Lock()
         self._scaler = VideoReformatter()
         self._closed = False
         self._fingerprint = fingerprint(self.path)
-        self._demuxer = Demuxer(self.path, confined)
+        self._demuxer = self._new_demuxer()
         try:
             with self._decoding():
                 self._index = index = self._indexed(verify)
-        except DataError:
+        except BaseException:
             self.close()
             raise
         self._cursor = SeekingCursor(self._demuxer, index) if len(index.keyframes) else ForwardCursor(self._demuxer)
@@ -87,11 +97,11 @@ class VideoReader:
             self._index, self._cursor = self._indexed(verify=True), ForwardCursor(self._demuxer)
             return self._pictures(numbers, size)
 
-    def frames(self, size: tuple[int, int] | None = None) -> Iterator[tuple[float, np.ndarray]]:
+    def frames(self, size: tuple[int, int] | None = None) -> Generator[tuple[float, np.ndarray], None, None]:
         """Every frame with its time, in one pass that holds one frame at a time and does not disturb `read`."""
         index, scaler = self._index, VideoReformatter()
         last = len(index) - 1
-        with self._decoding(), closing(Demuxer(self.path, self._confined)) as demuxer:
+        with self._decoding(), closing(self._new_demuxer()) as demuxer:
             for number, frame in enumerate(ForwardDecode(demuxer)):
                 seconds = float(index.times[min(number, last)]) + max(0, number - last) / index.fps
                 yield seconds, index.display.show(frame, size or self.size, scaler)
