@@ -74,8 +74,8 @@ def trace(deployed: Deployed, folder: Path, frames: int, size: tuple[int, int] |
 def _portable_leaky_relu() -> Iterator[None]:
     """Paddle 3.3 stores the slope as a double, which crashes its own oneDNN passes and which paddle2onnx reads as 0."""
 
-    def as_maximum(x: Tensor, slope: float) -> Tensor:
-        return (paddle.maximum if slope <= 1 else paddle.minimum)(x, x * slope)
+    def as_prelu(x: Tensor, slope: float) -> Tensor:
+        return F.prelu(x, paddle.full([1], slope, x.dtype))
 
-    with mock.patch.object(paddle._C_ops, "leaky_relu", as_maximum):
+    with mock.patch.object(paddle._C_ops, "leaky_relu", as_prelu):
         yield

@@ -1,7 +1,8 @@
 """Runs an exported graph. Each runner imports its own runtime only."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -19,6 +20,7 @@ _ONNX_PROVIDERS = ("CUDAExecutionProvider", "CPUExecutionProvider")
 _ONNX_ERRORS_ONLY = 3
 # oneDNN keeps kernels and reordered weights for each input shape that it has seen.
 _SHAPES_CACHED = 4
+_STDOUT = 1
 
 
 class Outputs(NamedTuple):
@@ -55,10 +57,13 @@ def _paddle_runner(folder: Path, onednn: bool) -> Runner:
     else:
         config.disable_onednn()
     predictor = inference.create_predictor(config)
+    # As it prepares the first run, Paddle 3.3 prints debugging lines where our results go.
+    muffling = iter([_without_stdout()])
 
     def run(clips: np.ndarray) -> Outputs:
         predictor.get_input_handle(INPUT).copy_from_cpu(np.ascontiguousarray(clips))
-        predictor.run()
+        with next(muffling, nullcontext()):
+            predictor.run()
         return Outputs(*(predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()))
 
     return run
@@ -75,6 +80,18 @@ def _onnx_runner(folder: Path) -> Runner:
     providers = [name for name in _ONNX_PROVIDERS if name in onnxruntime.get_available_providers()]
     session = onnxruntime.InferenceSession(str(folder / FILES["onnx"][0]), options, providers)
     return lambda clips: Outputs(*session.run(list(Outputs._fields), {INPUT: clips}))
+
+
+@contextmanager
+def _without_stdout() -> Iterator[None]:
+    kept = os.dup(_STDOUT)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), _STDOUT)
+        yield
+    finally:
+        os.dup2(kept, _STDOUT)
+        os.close(kept)
 
 
 def _threads() -> int:

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -81,9 +81,9 @@ class Predictor:
     def _excerpts(self, source: Input, window: float, stride: float | None) -> Iterator[tuple[Window, FrameSource]]:
         if isinstance(source, VideoReader):
             windows = windows_of(source.times, source.fps, window, stride)
-            yield from video_excerpts(source, windows, self._preprocessing.views)
+            yield from video_excerpts(source, windows, self._preprocessing.frames_read)
         elif isinstance(source, str | os.PathLike) and is_video(source):
-            with closing(VideoReader(source)) as video:
+            with VideoReader(source) as video:
                 yield from self._excerpts(video, window, stride)
         else:
             with self._open(source) as whole:

@@ -4,8 +4,6 @@ import itertools
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +14,9 @@ from toolkit.loader.media.video import VideoReader
 
 # Containers round times, often to the millisecond.
 _SLACK = 1e-3
+
+# The frames of a source that the pipeline is going to read.
+Planner = Callable[[FrameSource], Iterable[int]]
 
 
 class Window(NamedTuple):
@@ -71,51 +72,40 @@ class Excerpt(FrameSource):
         return list(self._fetch([self._frames[index] for index in indices]))
 
 
-class _Asked(BaseException):
-    """Ends a run of the pipeline at its first read. No op may catch it as an error."""
-
-
-@dataclass
 class _OpenWindow:
-    window: Window
-    video: VideoReader
-    wanted: set[int] = field(default_factory=set)
-    held: dict[int, np.ndarray] = field(default_factory=dict)
+    def __init__(self, window: Window, video: VideoReader, plan: Planner) -> None:
+        self.window, self._video = window, video
+        self._held: dict[int, np.ndarray] = {}
+        self._wanted = {window.frames[index] for index in plan(self.excerpt())}
 
-    def learn_wanted(self, pipeline: Callable[[FrameSource], object]) -> None:
-        def note(numbers: list[int]) -> Iterable[np.ndarray]:
-            self.wanted.update(numbers)
-            raise _Asked
+    def offer(self, number: int, frame: np.ndarray) -> None:
+        if number in self._wanted:
+            self._held[number] = frame
 
-        with suppress(_Asked):
-            pipeline(Excerpt(self.video, self.window.frames, note))
-
-    def excerpt(self) -> tuple[Window, FrameSource]:
-        return self.window, Excerpt(self.video, self.window.frames, self._fetch)
+    def excerpt(self) -> FrameSource:
+        return Excerpt(self._video, self.window.frames, self._fetch)
 
     def _fetch(self, numbers: list[int]) -> list[np.ndarray]:
-        # Only a user's op that reads several times asks for frames that were not foreseen.
-        if missing := sorted(set(numbers) - self.held.keys()):
-            self.held.update(zip(missing, self.video.read(missing), strict=True))
-        return [self.held[number] for number in numbers]
+        # Only a user's own sampler asks for frames that the plan did not foresee.
+        if missing := sorted(set(numbers) - self._held.keys()):
+            self._held.update(zip(missing, self._video.read(missing), strict=True))
+        return [self._held[number] for number in numbers]
 
 
 def video_excerpts(
-    video: VideoReader, windows: Iterator[Window], pipeline: Callable[[FrameSource], object]
+    video: VideoReader, windows: Iterator[Window], plan: Planner
 ) -> Iterator[tuple[Window, FrameSource]]:
-    """Each window as soon as its last frame is decoded, holding the frames that `pipeline` is going to read."""
+    """Each window as soon as its last frame is decoded, holding only the frames that `plan` names."""
     opened: deque[_OpenWindow] = deque()
     upcoming = next(windows, None)
-    with closing(video.frames()) as frames:  # type: ignore[type-var]
-        for number, (_, frame) in enumerate(frames):
-            while upcoming and upcoming.frames.start <= number:
-                opened.append(_OpenWindow(upcoming, video))
-                opened[-1].learn_wanted(pipeline)
-                upcoming = next(windows, None)
-            for entry in opened:
-                if number in entry.wanted:
-                    entry.held[number] = frame
-            while opened and opened[0].window.frames[-1] <= number:
-                yield opened.popleft().excerpt()
+    for number, (_, frame) in enumerate(video.frames()):
+        while upcoming and upcoming.frames.start <= number:
+            opened.append(_OpenWindow(upcoming, video, plan))
+            upcoming = next(windows, None)
+        for entry in opened:
+            entry.offer(number, frame)
+        while opened and opened[0].window.frames[-1] <= number:
+            done = opened.popleft()
+            yield done.window, done.excerpt()
     if opened or upcoming:
         raise DataError(f"{video.path}: the video is damaged, and stops decoding before its end. Encode it again.")

@@ -1,0 +1,82 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from toolkit import Predictor
+
+from support.deployed import tiny_weights
+from support.media import moving_frames, write_image, write_video
+from support.server import running_server
+
+pytestmark = pytest.mark.browser
+
+NAMES = ["<b>blue</b>", "green", "red"]
+OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+DROP = """bytes => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([new Uint8Array(bytes)], "dropped.png"));
+    document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true}));
+}"""
+
+
+@pytest.fixture(scope="module")
+def weights(tmp_path_factory):
+    return tiny_weights(tmp_path_factory.mktemp("run"), f"DATASET.class_names={NAMES}")[1]
+
+
+@pytest.fixture(scope="module")
+def site(weights):
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not chromium:
+        pytest.skip("Chromium is not installed")
+    expect.set_options(timeout=60_000)
+    with running_server(weights, REELKIT_API_KEY="secret") as (address, _), sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE).new_page(), address
+
+
+@pytest.fixture
+def page(site):
+    page, address = site
+    page.goto(address)
+    page.fill("#key", "secret")
+    page.locator("#key").blur()
+    return page
+
+
+def test_a_video_plays_beside_its_classes_and_timeline(page, weights, tmp_path):
+    clip = write_video(tmp_path / "clip.webm", moving_frames(30), fps=10, codec="libvpx")
+    page.set_input_files("#file", clip)
+    top = Predictor(weights).predict(clip)
+    expect(page.locator("#top .name")).to_have_text([entry["name"] for entry in top])
+    expect(page.locator("#top .score")).to_have_text([f"{entry['score']:.1%}" for entry in top])
+    cells = page.locator(".lane").first.locator("button")
+    expect(cells).to_have_count(3)
+    expect(page.locator("#video")).to_have_js_property("videoWidth", 64)
+    expect(page.locator("#video")).to_have_js_property("paused", False)
+    page.locator("#video").evaluate("video => video.pause()")
+    cells.nth(2).click()
+    expect(page.locator("#now")).to_contain_text("2 s to 3 s")
+    page.select_option("#window", "0.5")
+    expect(cells).to_have_count(6)
+
+
+def test_a_codec_that_the_browser_lacks_is_explained(page, tmp_path):
+    page.set_input_files("#file", write_video(tmp_path / "old.avi", codec="mpeg4"))
+    expect(page.locator("#unplayable")).to_be_visible()
+    expect(page.locator("#top li")).to_have_count(3)
+
+
+def test_a_dropped_image(page, tmp_path):
+    page.evaluate(DROP, list(write_image(tmp_path / "still.png").read_bytes()))
+    expect(page.locator("#top li")).to_have_count(3)
+    expect(page.locator("#image")).to_have_js_property("naturalWidth", 64)
+    expect(page.locator("#timeline")).to_be_hidden()
+
+
+def test_refusals_are_shown(page):
+    page.set_input_files("#file", {"name": "notes.mp4", "mimeType": "video/mp4", "buffer": b"not a video"})
+    expect(page.locator("#error")).to_contain_text("notes.mp4: cannot be opened")
+    page.fill("#key", "wrong")
+    page.press("#key", "Enter")
+    expect(page.locator("#error")).to_contain_text("API key")

@@ -1,0 +1,1 @@
+"""--serve: predictions over HTTP, and a page to try them on."""
