@@ -24,8 +24,13 @@ WRITERS = {
 }
 
 
+def tinted(seed):
+    """Detail in brightness only: decoders differ in how they enlarge the colour planes."""
+    return moving_frames(12, seed=seed)[..., :1] // 2 + np.uint8([100, 50, 0])
+
+
 def write_list(folder, format, extra=""):
-    paths = [WRITERS[format](folder / str(number), moving_frames(12, seed=number)) for number in range(6)]
+    paths = [WRITERS[format](folder / str(number), tinted(number)) for number in range(6)]
     (folder / "dali.list").write_text("".join(f"{path} {number % 3}\n" for number, path in enumerate(paths)) + extra)
     return str(folder / "dali.list")
 
@@ -41,7 +46,7 @@ def assert_alike(ours, usual):
     for one, other in zip(ours, usual, strict=True):
         assert (one.indices.tolist(), one.failures) == (other.indices.tolist(), other.failures)
         assert one.pixels.shape == other.pixels.shape
-        assert np.abs(one.pixels.astype(int) - other.pixels).mean() < 3
+        assert np.abs(one.pixels.astype(int) - other.pixels).mean() < 2
 
 
 def test_without_dali_the_error_gives_the_install_command(tmp_path, monkeypatch):

@@ -40,6 +40,7 @@ def parse(tmp_path_factory):
         "v\\a.mp4 0\nv\\b.mp4 3\n\x1a",
         "path,label\nv/a.mp4,0\npath,label\nv/b.mp4,3\n",
         "sep=;\nTraining clips 2024;\n;\nFile name;Class\nv/a.mp4;0\nv/b.mp4;3\n",
+        "v/a.mp4 0.000e+00\nv/b.mp4 3.000e+00\n",
         "Table 1\nv/a.mp4 0\nv/b.mp4 3\n",
         "Exported 01/02/2024\nv/a.mp4 0\nv/b.mp4 3\n",
         "label,path\n0,v/a.mp4\n3,v/b.mp4\n",
@@ -70,6 +71,8 @@ def test_western_accents_are_not_read_as_chinese(parse):
         ("clip one\tair drumming", False, ("clip one", "air drumming")),
         ("clip 7 30 2", True, ("clip 7", 2)),
         ("clip;30.0;air drumming", True, ("clip", "air drumming")),
+        ('clip,"1,200","tench, 2 of them"', True, ("clip", "tench, 2 of them")),
+        ("clip;1 200;air\xa0drumming", True, ("clip", "air drumming")),
         ("a.mp4 30 2", True, ("a.mp4", 2)),
         ("frames/clip 2", True, ("frames/clip", 2)),
     ],
@@ -88,6 +91,7 @@ def test_samples_with_the_words_of_a_header_are_kept(parse):
         ("a.mp4\nb.mp4 1\nc.mp4 1\n", "line 1: expected a path and then a label"),
         ("my clip.mp4\nb.mp4 1\nc.mp4 1\n", "line 1: expected a path and then a label"),
         ("a.mp4 0\n\nb.mp4,\n", "line 3: expected"),
+        ('a 0\nb "open\n', "line 2: expected"),
         ("0 a.mp4\n1 b.mp4\n", "line 1: expected a path and then a label"),
         ("path,label\n# none yet\n", "lists no samples"),
         ("", "lists no samples"),
@@ -99,6 +103,11 @@ def test_samples_with_the_words_of_a_header_are_kept(parse):
 def test_refusals(parse, content, message):
     with pytest.raises(DataError, match=message):
         parse(content)
+
+
+def test_a_frame_count_is_never_read_as_a_missing_label(parse):
+    with pytest.raises(DataError, match="line 2: expected a folder, its frame count and a label"):
+        parse("f/a 30 1\nf/b 41\nf/c 30 2\n", counted=True)
 
 
 def test_a_missing_list_and_a_folder(tmp_path):

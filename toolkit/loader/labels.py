@@ -13,15 +13,18 @@ from toolkit.errors import DataError, suggest
 from toolkit.loader.rows import SEPARATORS, unquoted
 from toolkit.loader.text import numbered_lines
 
-_NUMBER = re.compile(r"([-+]?\d{1,15})(?:[.,]0*)?")
-_NUMBERS = re.compile(rf"[-+.\d{SEPARATORS}]+")
+_NUMBER = re.compile(r"[-+]?\d{1,12}(?:,0+|\.\d*(?:[eE][-+]\d\d?)?|E\+\d\d?)?")
+_NUMBERS = re.compile(rf"(?:[-+.\d{SEPARATORS}]|[eE][-+])+")
+_LARGEST_LABEL = 10**12
 _ID_AND_NAME = re.compile(rf"""["']?(\d{{1,9}})(?:\.0*)?["']?[:{SEPARATORS}]+(.+)""")
 
 
 def as_number(label: Any) -> int | None:
-    """The whole number that a label spells, as in `3` and `3.0`."""
-    match = _NUMBER.fullmatch(str(label))
-    return int(match[1]) if match else None
+    """The whole number that a label spells, as in `3`, `3.0` and `3.00e+00`."""
+    if not _NUMBER.fullmatch(str(label)):
+        return None
+    number = float(str(label).replace(",", "."))
+    return int(number) if number.is_integer() and abs(number) < _LARGEST_LABEL else None
 
 
 def are_names(labels: Sequence[Any]) -> bool:

@@ -25,6 +25,7 @@ _Splitter = Callable[[str], Row | None]
 _MOST_TITLE_LINES = 10
 _LINES_SURVEYED = 100
 _PATHS_PROBED = 32
+_FILLING = SEPARATORS + '"'
 # The form that programs write, which needs none of the care that other lines get.
 _PLAIN = re.compile(r"([\w./-]+)[ \t,](\d+)").fullmatch
 _PLAIN_COUNTED = re.compile(r"([\w./-]+)[ \t,]\d+[ \t,](\d+)").fullmatch
@@ -38,7 +39,7 @@ class Listing:
 
 
 def read_list(file: Path, *, counted: bool = False, exists: Callable[[str], bool] = os.path.exists) -> Listing:
-    """With `counted`, lines may give a frame count before the label. A path that `exists` is never a title."""
+    """With `counted`, the list may give a frame count before the label. A path that `exists` is never a title."""
     listing = Listing()
     for number, path, label in list_rows(file, counted, exists):
         listing.paths.append(path)
@@ -50,8 +51,10 @@ def read_list(file: Path, *, counted: bool = False, exists: Callable[[str], bool
 
 
 def list_rows(file: Path, counted: bool, exists: Callable[[str], bool]) -> Iterator[tuple[int, str, str]]:
-    lines = (line for line in numbered_lines(file) if line[1].strip(SEPARATORS + '"'))
+    lines = (line for line in numbered_lines(file) if line[1].lstrip(_FILLING))
     head = list(islice(lines, _LINES_SURVEYED))
+    # Decided for the whole list, so that the count of a line that lacks its label is never read as the label.
+    counted = counted and 2 * sum(_split_free(line, True) is not None for _, line in head) >= len(head)
     split: _Splitter = partial(_split_free, counted=counted)
     rows = map(split, (line for _, line in head[:_MOST_TITLE_LINES]))
     doubtful = sum(1 for _ in takewhile(lambda row: not (row and exists(row[0])), rows))
@@ -85,7 +88,7 @@ def _find_header(head: list[_Line], counted: bool) -> tuple[int, str | None, Col
     for place, (_, line) in enumerate(head):
         traits = _Traits.of(_split_free(line, counted))
         columns = Columns.from_header(line)
-        if columns is None and (traits.extension or traits.folder):
+        if columns is None and (traits.folder or names_media(line)):
             break
         if columns is not None:
             usual = columns.path == 0 and columns.label == columns.width - 1 <= 1 + counted
@@ -112,7 +115,7 @@ def _count_titles(file: Path, head: list[_Line], split: _Splitter, most: int) ->
     usual = _Traits(*(sum(marks[kind] for marks in later) > len(later) / 2 for kind in range(len(_Traits._fields))))
     for place, (number, line) in enumerate(head[:most]):
         own = traits[place]
-        if own.extension or own.folder or names_media(line.strip(SEPARATORS + '"')):
+        if own.folder or names_media(line):
             return place
         if rows[place] and not usual.extension and (own.numbered or not (usual.numbered or usual.folder)):
             return place
