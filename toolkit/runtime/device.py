@@ -11,14 +11,12 @@ from toolkit.runtime.cpu import keep_freed_memory
 log = logging.getLogger(__name__)
 
 # Paddle gives these on every run, and there is nothing to do about them.
-_IDLE_NOTICES = ("No ccache found", "When training, we now always track global mean and variance")
+warnings.filterwarnings("ignore", "No ccache found|When training, we now always track|Current global rank .* is not in")
 
 
 @cache
 def choose_device() -> str:
     """Put Paddle on this rank's GPU if it has one, else on the tuned CPU. Returns "gpu" or "cpu"."""
-    for notice in _IDLE_NOTICES:
-        warnings.filterwarnings("ignore", notice)
     import paddle
 
     cuda_build = paddle.device.is_compiled_with_cuda()

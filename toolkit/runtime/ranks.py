@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ def join() -> None:
 
     if not paddle.device.is_compiled_with_cuda() or paddle.device.cuda.device_count() == 0:
         os.environ.setdefault("PADDLE_DISTRI_BACKEND", "gloo")
-    with redirect_stdout(io.StringIO()):  # Paddle lists its internal flags, and standard output is for results.
+    with redirect_stderr(io.StringIO()):  # Paddle lists its own internal flags as "modified".
         paddle.distributed.init_parallel_env()
 
 

@@ -54,9 +54,10 @@ def watched(step_timeout: float = STEP_TIMEOUT, first_step_timeout: float = FIRS
         yield
         ranks.barrier()
     except BaseException as error:
-        watchdog.fail(error)
+        watchdog.report(error)
+        watchdog.leave(failed=True)
         raise
-    watchdog.finish()
+    watchdog.leave(failed=False)
 
 
 @dataclass
@@ -154,70 +155,61 @@ class _Watchdog(threading.Thread):
         self._done = threading.Event()
 
     def run(self) -> None:
-        while self._links and not self._done.wait(_TICK):
+        while not self._done.wait(_TICK):
             for link in select.select(self._links, [], [], 0)[0]:
                 self._listen(link)
+            if self._own_error and not self._links:
+                return  # Rank 0 has an error of its own to show, so this one takes its ordinary way out.
             own = self._own_pulse()
             for link in self._links:
                 link.send(pulse=[own.beats, own.waiting, own.where], failure=self._own_error)
             self._judge(own)
 
-    def finish(self) -> None:
+    def leave(self, failed: bool) -> None:
         self._done.set()
         self.join()
         for link in self._links:
-            link.send(done=True)
-        ranks.barrier()  # Closing a socket with unread data resets it, which could overtake that message.
-        for link in self._links:
+            link.send(left=failed)
             link.connection.close()
 
-    def fail(self, error: BaseException) -> None:
-        """Let rank 0 report this rank's error, unless the error only follows from the loss of another rank."""
+    def report(self, error: BaseException) -> None:
+        """Let rank 0 show this rank's error, unless the error only follows from the loss of another rank."""
         ours = isinstance(error, ReelkitError | JobError | KeyboardInterrupt)
         if not ours:
             self.join(5 * _TICK)
-        if ranks.rank() == 0:
-            self._done.set()
-            self.join()
-            # The others stay until this process has gone: the launcher kills every rank when the first one exits.
-            for link in self._links:
-                link.send(leaving=True)
-                link.connection.detach()
-            return
-        text = str(error) if ours else "".join(traceback.format_exception(error)).strip()
-        self._own_error = text or type(error).__name__, 2 if isinstance(error, ReelkitError) else 1
-        self.join(4 * _GRACE)
-        self._done.set()
+        if ranks.rank() > 0:
+            text = str(error) if ours else "".join(traceback.format_exception(error)).strip()
+            self._own_error = text or type(error).__name__, 2 if isinstance(error, ReelkitError) else 1
+            self.join(4 * _GRACE)
 
     def _listen(self, link: _Link) -> None:
         messages = link.receive()
         if messages is None:
-            self._lost(link)
-        for message in messages or []:
+            self._end_job(f"The job has ended because rank {link.pulse.rank} died. It may have run out of memory.")
+        for message in messages:
             if "pulse" in message:
                 link.pulse = Pulse(link.pulse.rank, *message["pulse"])
-            if message.get("failure") and not self._failure:
-                text, status = message["failure"]
-                self._failure = time.monotonic() + _GRACE, f"Rank {link.pulse.rank} failed: {text}", status
             if "verdict" in message:
                 self._end_job(*message["verdict"])
-            if "leaving" in message:
-                self._failure = time.monotonic() + 2 * _GRACE, "Rank 0 failed.", 1
-            if "done" in message:
+            if message.get("failure"):
+                text, status = message["failure"]
+                self._expect_failure(f"Rank {link.pulse.rank} failed: {text}", status)
+            if "left" in message:
                 self._links.remove(link)
+                link.connection.close()
+                if message["left"]:
+                    self._expect_failure(f"Rank {link.pulse.rank} failed.", 1)
 
-    def _lost(self, link: _Link) -> None:
-        if self._failure and self._own_error:
-            self._links.remove(link)  # Both ends failed alike, so the error takes its ordinary way out.
-        elif self._failure:
-            self._end_job(*self._failure[1:])
-        else:
-            self._end_job(f"The job has ended because rank {link.pulse.rank} died. It may have run out of memory.")
+    def _expect_failure(self, message: str, status: int) -> None:
+        """End the job, unless this rank soon raises an error itself."""
+        self._failure = self._failure or (time.monotonic() + _GRACE, message, status)
 
     def _judge(self, own: Pulse) -> None:
         now = time.monotonic()
         if self._failure and now > self._failure[0]:
             self._end_job(*self._failure[1:])
+        if self._failure or not self._links:
+            return
         pulses = [own, *(link.pulse for link in self._links)]
         progress = sum(pulse.beats for pulse in pulses)
         if progress != self._progress:

@@ -99,12 +99,14 @@ class Learner:
             loss.backward()
         return {name: value.detach() if paddle.is_tensor(value) else value for name, value in outputs.items()}
 
-    def update(self, rate: float) -> None:
+    def update(self, rate: float) -> bool:
+        """Apply the gradients, and return whether they were sound."""
         self._optimizer.set_lr(rate)
-        self.precision.update(self._stepper)
+        sound = self.precision.update(self._stepper)
         self._optimizer.clear_grad(set_to_zero=False)
         if self._average:
             self._average.update()
+        return sound
 
     def snapshot(self) -> Snapshot:
         """Every rank calls it."""

@@ -1,6 +1,7 @@
 """The one training loop. Flags have picked its parts before it starts."""
 
 import logging
+import math
 import signal
 import time
 from collections.abc import Iterator
@@ -97,9 +98,10 @@ class Loop:
             outputs = self.learner.backward(batch, step, update)
             if self.inspector:
                 self.inspector.after_backward(outputs["loss"])
-            if step is update.steps[-1]:
-                self.learner.update(update.rate)
-            self.monitor.record(StepResult(len(batch), outputs["loss"], outputs.get("top1"), waited, batch.failures))
+            loss = outputs["loss"]
+            if step is update.steps[-1] and not self.learner.update(update.rate):
+                loss = math.nan  # A ReLU can hide a NaN from the loss, though not from the gradients.
+            self.monitor.record(StepResult(len(batch), loss, outputs.get("top1"), waited, batch.failures))
             self.profiler.after_step(len(batch))
             watchdog.beat()
 

@@ -56,14 +56,14 @@ class Monitor:
             self.nonfinite_streak = 0 if self.tally.add(parts) else self.nonfinite_streak + 1
             self._note_unreadable([failure for part in parts for failure in part.failures])
         if self.nonfinite_streak >= self._cfg.max_nonfinite_steps:
-            raise divergence(f"the loss has been NaN or infinite for {self.nonfinite_streak} steps in a row")
+            raise divergence(f"the loss or its gradient has not been finite for {self.nonfinite_streak} steps in a row")
         return next(filter(None, signals), None)
 
     def end_epoch(self, epoch: int) -> None:
         if not self.tally.samples:
             raise DataError(f"No sample of epoch {epoch + 1} could be read. --check says what is wrong with each.")
         if not self.tally.scored:
-            raise divergence(f"the loss was NaN or infinite throughout epoch {epoch + 1}")
+            raise divergence(f"the loss or its gradient was not finite throughout epoch {epoch + 1}")
 
     def _note_unreadable(self, failures: list[Failure]) -> None:
         new = [failure for failure in failures if failure.index not in self._unreadable]

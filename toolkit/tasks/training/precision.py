@@ -35,9 +35,12 @@ class FullPrecision:
     def scale(self, loss: paddle.Tensor) -> paddle.Tensor:
         return loss
 
-    def update(self, optimizer: Any) -> None:
-        if not self._skip_nonfinite or _finite_gradients(optimizer):
-            optimizer.step()
+    def update(self, optimizer: Any) -> bool:
+        """Step the optimizer. False means that the gradients were not finite, and should have been."""
+        if self._skip_nonfinite and not _finite_gradients(optimizer):
+            return False
+        optimizer.step()
+        return True
 
     def state(self) -> dict[str, Any]:
         return {}
@@ -58,6 +61,7 @@ class MixedPrecision(FullPrecision):
             init_loss_scaling=keys.init_loss_scaling if self.scales_loss else 1.0,
             use_dynamic_loss_scaling=self.scales_loss,
         )
+        self._make_scale_a_scalar()
 
     def prepare(self, model: paddle.nn.Layer) -> None:
         paddle.amp.decorate(model, level=self._keys.level, dtype=self._keys.dtype)
@@ -70,11 +74,12 @@ class MixedPrecision(FullPrecision):
         """Call it inside `casting`: elsewhere the scaler takes the type to be fp32, and switches itself off."""
         return self._scaler.scale(loss)
 
-    def update(self, optimizer: Any) -> None:
+    def update(self, optimizer: Any) -> bool:
         # The scaler unscales before the optimizer clips, and skips the step if a gradient has overflowed.
         self._scaler.step(optimizer)
         with redirect_stdout(sys.stderr):  # It prints each change of scale.
             self._scaler.update()
+        return True
 
     def state(self) -> dict[str, Any]:
         if not self.scales_loss:
@@ -83,7 +88,12 @@ class MixedPrecision(FullPrecision):
 
     def restore(self, state: dict[str, Any]) -> None:
         if state and self.scales_loss:
-            self._scaler.load_state_dict(state)
+            self._scaler.load_state_dict({**state, "scale": [state["scale"]]})
+            self._make_scale_a_scalar()
+
+    def _make_scale_a_scalar(self) -> None:
+        # At an overflow Paddle 3.3 prints float(scale), which NumPy 2.4 refuses for the shape [1] that it has.
+        self._scaler._scale = self._scaler._scale.reshape([])
 
 
 def choose_precision(keys: AmpKeys | None, device: str) -> FullPrecision:

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from toolkit.loader.batch import Failure
 
 
@@ -18,7 +20,11 @@ class StepResult(NamedTuple):
     failures: list[Failure]
 
     def fetched(self) -> "StepResult":
-        return self._replace(loss=float(self.loss), top1=None if self.top1 is None else float(self.top1))
+        return self._replace(loss=_number(self.loss), top1=None if self.top1 is None else _number(self.top1))
+
+
+def _number(value: Any) -> float:
+    return float(np.asarray(value).item())  # A user's head may give the shape [1], which float() refuses.
 
 
 @dataclass

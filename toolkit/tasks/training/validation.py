@@ -59,9 +59,9 @@ class Validator:
         metrics = {"val_top1": evaluation.top1, "val_loss": evaluation.loss, "val_samples": len(evaluation.predictions)}
         return Verdict(weights, is_best, metrics | {"val_seconds": time.perf_counter() - started})
 
-    def evaluate(self, weights: Arrays, on_batch: Callable[[], None] | None = None) -> Evaluation:
+    def evaluate(self, weights: Arrays, on_batch: Callable[[], None] = lambda: None) -> Evaluation:
         set_weights(self._model, weights)
-        return evaluate(self._model, self._cfg, self.dataset, split="valid", limit=self._limit)
+        return evaluate(self._model, self._cfg, self.dataset, split="valid", limit=self._limit, on_batch=on_batch)
 
     @cached_property
     def _model(self) -> Any:
