@@ -7,7 +7,7 @@ import paddle
 import pytest
 from safetensors.numpy import save_file
 
-from toolkit.config.read import get_config
+from toolkit import get_config
 from toolkit.errors import ConfigError, WeightsError
 from toolkit.modeling.build import build_model
 from toolkit.modeling.weights.files import write_weights

@@ -23,7 +23,7 @@ def build_pipeline(cfg: Mapping[str, Any], where: str = "PIPELINE") -> Pipeline:
         for place, step in enumerate(steps)
         for op_cfg, op_where in _op_configs(cfg[step], f"{where}.{step}")
     ]
-    return Pipeline(ops, where)
+    return Pipeline(_with_user_runs_joined(ops), where)
 
 
 def evaluation_views(split: Mapping[str, Any]) -> tuple[int, int] | None:
@@ -71,4 +71,16 @@ def _build_op(cfg: Mapping[str, Any], where: str, before_sampling: bool) -> Op:
         return op
     if type(op).__module__.startswith("toolkit.loader."):
         raise ConfigError(f"{where}: {cfg['name']} works on whole batches; move it to the MIX section.")
-    return UserOp(op, cfg["name"], before_sampling)
+    return UserOp([(cfg["name"], op)], before_sampling)
+
+
+def _with_user_runs_joined(ops: list[Op]) -> list[Op]:
+    """Users' ops in a row pass `results` straight on, so one may expect whatever the one before it made."""
+    joined: list[Op] = []
+    for op in ops:
+        last = joined[-1] if joined else None
+        if isinstance(op, UserOp) and isinstance(last, UserOp) and op.before_sampling == last.before_sampling:
+            last.functions += op.functions
+        else:
+            joined.append(op)
+    return joined

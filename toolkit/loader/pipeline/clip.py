@@ -73,6 +73,9 @@ class Layout:
         """A model's inputs from pixels `[N, T, H, W, 3]`, on their device. Traceable with a free N."""
         import paddle
 
+        if paddle.in_dynamic_mode() and pixels.place.is_cpu_place() and not pixels.is_dist():
+            # Paddle's CPU broadcasting is many times slower than NumPy's.
+            return [paddle.to_tensor(array, place=pixels.place) for array in self.arrays(pixels.numpy())]
         clips = pixels.astype("float32").transpose(self._order())
         clips = (clips - paddle.to_tensor(self._per_channel(self.mean))) / paddle.to_tensor(self._per_channel(self.std))
         if self.slow_alpha is None:

@@ -54,12 +54,12 @@ class Draft:
     source: FrameSource
     rng: np.random.Generator
     layout: Layout
-    exact: bool = True
     shape: ClipShape | None = None
     zoom: float = 1.0
     """Multigrid's crop over the pipeline's own."""
     temporal_views: int = 1
     spatial_views: int = 1
+    exact: bool = True
     label: int | None = None
     results: dict[str, Any] = field(default_factory=dict)
     """What users' ops have left for each other."""

@@ -116,7 +116,7 @@ class PixelOp(Op):
         if draft.rng.random() < self.p:
             pixels = draft.pixels()
             frames = self.edit(pixels.reshape(-1, *pixels.shape[2:]), draft)
-            draft.adopt(frames.reshape(pixels.shape))
+            draft.adopt(frames.reshape(pixels.shape).astype(pixels.dtype, copy=False))
 
     @abstractmethod
     def edit(self, frames: np.ndarray, draft: Draft) -> np.ndarray:

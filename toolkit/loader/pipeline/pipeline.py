@@ -94,19 +94,29 @@ class Pipeline:
         label: int | None = None,
     ) -> Clip:
         """The clip of one sample. `exact=False` trades the config's filter for speed."""
-        temporal, spatial = views or (1, 1)
-        draft = Draft(source, rng, self._planned.layout, exact, shape, self._zoom(shape), temporal, spatial, label)
+        draft = self._draft(source, rng, shape, views)
+        draft.exact, draft.label = exact, label
         self._apply(self._steps, draft)
         return Clip(draft.pixels(), draft.layout)
 
-    def plan(self, source: FrameSource, rng: np.random.Generator, shape: ClipShape | None = None) -> list[View]:
+    def plan(
+        self,
+        source: FrameSource,
+        rng: np.random.Generator,
+        shape: ClipShape | None = None,
+        *,
+        views: tuple[int, int] | None = None,
+    ) -> list[View]:
         """The views of one sample for another renderer, leaving out `pixel_ops`. It reads no frame."""
-        draft = Draft(source, rng, self._planned.layout, shape=shape, zoom=self._zoom(shape))
+        draft = self._draft(source, rng, shape, views)
         self._apply([op for op in self._steps if not isinstance(op, PixelOp | UserOp)], draft)
         return draft.current_views()
 
-    def _zoom(self, shape: ClipShape | None) -> float:
-        return shape.crop / self._own_height if shape and self._own_height else 1.0
+    def _draft(
+        self, source: FrameSource, rng: np.random.Generator, shape: ClipShape | None, views: tuple[int, int] | None
+    ) -> Draft:
+        zoom = shape.crop / self._own_height if shape and self._own_height else 1.0
+        return Draft(source, rng, self._planned.layout, shape, zoom, *(views or (1, 1)))
 
     def _apply(self, ops: Sequence[Op], draft: Draft) -> None:
         path = draft.source.path

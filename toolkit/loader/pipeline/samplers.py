@@ -18,7 +18,7 @@ def spread(count: int, frames: int) -> np.ndarray:
     return (2 * np.arange(frames) + 1) * count // (2 * frames)
 
 
-def _start_sampling(outline: Outline, frames: int) -> None:
+def start_sampling(outline: Outline, frames: int) -> None:
     if outline.sampled:
         raise ValueError("the frames are chosen by now. Keep one sampler, before the ops that use its frames.")
     outline.sampled, outline.frames = True, frames
@@ -51,7 +51,7 @@ class Sampler(Op):
         return self.num_seg * self.seg_len
 
     def outline(self, outline: Outline) -> None:
-        _start_sampling(outline, self.frames)
+        start_sampling(outline, self.frames)
         if outline.backend == "pyav":
             outline.container = "array"
         elif not self.use_pil:
@@ -128,7 +128,7 @@ class DecodeSampler(Op):
     test_mode: bool = False
 
     def outline(self, outline: Outline) -> None:
-        _start_sampling(outline, self.num_frames)
+        start_sampling(outline, self.num_frames)
 
     def apply(self, draft: Draft) -> None:
         count = draft.stretch.count

@@ -35,6 +35,18 @@ def _seeded_globals(seed: int) -> Iterator[None]:
             np.random.set_state(numpy_state)
 
 
+def _called(name: str, function: Callable[[Results], Results], results: Results) -> Results:
+    try:
+        results = function(results)
+    except ReelkitError:
+        raise
+    except Exception as error:
+        raise ConfigError(f"{name} raised {type(error).__name__}: {error}") from error
+    if not isinstance(results, dict):
+        raise ConfigError(f"{name} must return its results dict, and returned {type(results).__name__}.")
+    return results
+
+
 class _Decoded(np.ndarray):
     """An array that also answers as decord's do."""
 
@@ -65,21 +77,20 @@ class _LazyFrames:
 
 @dataclass
 class UserOp(Op):
-    """Renders the clip, hands it to the user's op in PaddleVideo's type, and goes on from what comes back.
+    """Renders the clip, hands it to a run of users' ops in PaddleVideo's type, and goes on from what comes back.
 
-    An op that stands before any frames are chosen gets `frames` and `frames_len` instead, and may choose them.
+    Ops that stand before any frames are chosen get `frames` and `frames_len` instead, and may choose them.
     """
 
-    function: Callable[[Results], Results]
-    registered_name: str
+    functions: list[tuple[str, Callable[[Results], Results]]]
     before_sampling: bool
 
     @property
     def name(self) -> str:
-        return self.registered_name
+        return " + ".join(name for name, _ in self.functions)
 
     def describe(self) -> str:
-        return f"{self.name} (your own op)"
+        return f"{self.name} (your own)"
 
     def outline(self, outline: Outline) -> None:
         self._point = copy(outline)
@@ -94,10 +105,8 @@ class UserOp(Op):
                 self._choose_frames(draft)
             else:
                 self._edit_frames(draft)
-        except ReelkitError:
-            raise
-        except Exception as error:
-            raise ConfigError(f"{type(error).__name__}: {error}") from error
+        except (ValueError, TypeError) as error:
+            raise ConfigError(str(error)) from error
 
     def _choose_frames(self, draft: Draft) -> None:
         offered = _LazyFrames(draft.source, draft.stretch)
@@ -105,6 +114,8 @@ class UserOp(Op):
         if results.get("frames", offered) is not offered:
             draft.source = ArraySource(np.asarray(results["frames"]), draft.source.fps)
             draft.stretch = Stretch(0, len(draft.source))
+        if 0 < (count := int(results.get("frames_len", 0))) < draft.stretch.count:
+            draft.stretch = Stretch(draft.stretch.first, count)
         if "imgs" in results:
             draft.adopt(self._taken_back(draft, results["imgs"])[None])
         elif "frame_inds" in results:
@@ -117,7 +128,8 @@ class UserOp(Op):
         pixels = draft.pixels()
         # PaddleVideo makes each of SlowFast's views on its own, and any other model's as one long clip.
         clips = pixels if draft.layout.stacks_views else [pixels.reshape(-1, *pixels.shape[2:])]
-        edited = [self._taken_back(draft, self._call(draft, imgs=to_imgs(each, self._point))["imgs"]) for each in clips]
+        answers = [self._call(draft, imgs=to_imgs(clip, self._point)) for clip in clips]
+        edited = [self._taken_back(draft, results.get("imgs")) for results in answers]
         frames = np.concatenate(edited) if len(edited) > 1 else edited[0]
         views = len(pixels) if len(frames) % len(pixels) == 0 else 1
         draft.adopt(frames.reshape(views, -1, *frames.shape[1:]))
@@ -129,10 +141,10 @@ class UserOp(Op):
         return frames
 
     def _call(self, draft: Draft, **offered: Any) -> Results:
+        results = {**draft.results, **self._facts(draft), **offered}
         with _seeded_globals(draft.between(0, 2**32 - 1)):
-            results = self.function({**self._facts(draft), **draft.results, **offered})
-        if not isinstance(results, dict):
-            raise TypeError(f"an op must return its results dict, and this one returned {type(results).__name__}.")
+            for name, function in self.functions:
+                results = _called(name, function, results)
         if not np.array_equal(results.get("labels", draft.label), draft.label):  # type: ignore[arg-type]
             raise ValueError('an op cannot change results["labels"]. Change the list file, or write a dataset.')
         draft.results = {key: value for key, value in results.items() if key not in ("imgs", "frames", "frame_inds")}

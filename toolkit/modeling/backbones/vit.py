@@ -18,6 +18,13 @@ Rate = Annotated[float, Field(ge=0, lt=1)]
 AttentionType = Literal["space_only", "divided_space_time", "joint_space_time", "token_shift"]
 
 _BLOCKS: dict[str, type[Block]] = {"divided_space_time": DividedBlock, "token_shift": TokenShiftBlock}
+_IMAGE_DEFAULTS: dict[str, Any] = {
+    "attention_type": "space_only",
+    "qkv_bias": True,
+    "epsilon": 1e-6,
+    "drop_path_rate": 0,
+}
+_DINOV2_DEFAULTS: dict[str, Any] = {"patch_size": 14, "embed_dim": 384, "num_heads": 6, "layer_scale": 1.0}
 
 
 class PatchEmbed(nn.Layer):
@@ -182,8 +189,7 @@ class ViT(VisionTransformer):
     """ViT-B/16 for images, or for the frames of a clip one by one."""
 
     def __init__(self, **kwargs: Any) -> None:
-        defaults = {"attention_type": "space_only", "qkv_bias": True, "epsilon": 1e-6, "drop_path_rate": 0.0}
-        super().__init__(**defaults | kwargs)
+        super().__init__(**_IMAGE_DEFAULTS | kwargs)
 
 
 @BACKBONES.register()
@@ -191,4 +197,4 @@ class DINOv2(ViT):
     """DINOv2-small: ViT-S/14 with layer scale."""
 
     def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**{"patch_size": 14, "embed_dim": 384, "num_heads": 6, "layer_scale": 1.0} | kwargs)
+        super().__init__(**_DINOV2_DEFAULTS | kwargs)
