@@ -1,9 +1,9 @@
 """Print the size and cost of every recipe, as the table in docs/models.md.
 
-    PYTHONPATH=. python benchmarks/model_table.py [RECIPE ...]
+    python -m benchmarks.model_table [RECIPE ...]
 
-Each model is built as a static graph at its test size and never run, so this reads no data or weights. As in the papers, a FLOP is one
-multiply-add of a convolution or a matrix product, those of attention included.
+Each model is built as a static graph at its test size and never run, so this reads no data or weights. As in the
+papers, a FLOP is one multiply-add of a convolution or a matrix product, those of attention included.
 """
 
 import math

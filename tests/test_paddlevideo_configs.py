@@ -11,7 +11,8 @@ import pytest
 
 from toolkit import build_model, get_config
 
-from support.shrink import train_and_test, use_generated_data
+from support.shrink import shrink, train_and_test, use_generated_data
+from support.tiny import write_data
 
 MATERIAL = Path(__file__).resolve().parents[2] / "shared" / "paddlevideo"
 CONFIGS = sorted(MATERIAL.glob("configs/*.yaml"))
@@ -42,6 +43,18 @@ def test_weight_shapes_factors_and_decay(config):
     assert {name: value.shape for name, value in model.state_dict().items()} == facts["weights"]
     attributes = {name: training_attributes(value) for name, value in model.named_parameters()}
     assert {name: found for name, found in attributes.items() if found} == facts["training_attributes"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", ["movinet_k400_frame", "pptsm_lcnet_k400_8frames_uniform_dml_distillation", "slowfast"]
+)
+def test_a_checkpoint_is_fine_tuned_on_class_folders(name, tmp_path):
+    config = MATERIAL / "configs" / f"{name}.yaml"
+    checkpoint = build_model(get_config(config, shrink(config, classes=7)).MODEL).state_dict()
+    paddle.save(checkpoint, weights := str(tmp_path / "released.pdparams"))
+    flags = ["--data", str(write_data(tmp_path / "data", train=6, valid=3))]
+    train_and_test(config, tmp_path, classes=7, flags=flags, training_flags=["--validate", "-w", weights])
 
 
 def marked(config):

@@ -1,4 +1,5 @@
-# PP-TSMv2, with attention over frames. It starts from scratch; docs/models.md names the ImageNet weights for `pretrained`.
+# PP-TSMv2, with attention over frames.
+# It starts from scratch; docs/models.md names the ImageNet weights for `pretrained`.
 _base_: ../base/video.yaml
 model_name: pptsm_v2
 

@@ -109,14 +109,16 @@ def _backbone(cfg):
     if "window_size" in taken:
         return {"embed_dim": 8, "depths": [2, 2], "num_heads": [1, 2], "window_size": [2, 4, 4]}, 16
     if "patch_size" in taken:
-        size = 2 * cfg.get("patch_size", 16)
-        return {"img_size": size, "embed_dim": 16, "depth": 2, "num_heads": 2}, 16
+        small = {"img_size": CROP, "patch_size": CROP // 2, "embed_dim": 16, "depth": 2, "num_heads": 2}
+        small["frozen_blocks"] = min(cfg.get("frozen_blocks", 0), 1)
+        return small, 32 if cfg.get("pooling") == "class_and_mean" else 16
     if "width_per_group" in taken:
         return {"width_per_group": 8}, None
     if "blocks" in taken:
         groups = {"groups": 2, "group_width": 4} if cfg.name == "ResNeXt" else {}
         depth = cfg.get("depth", cfg.get("layers", 50))
-        return {"width": 8, "blocks": [1, 1], **groups}, 64 if depth >= 50 else 16
+        frozen = min(cfg.get("frozen_stages", 0), 1)
+        return {"width": 8, "blocks": [1, 1], "frozen_stages": frozen, **groups}, 64 if depth >= 50 else 16
     return {"scale": 0.25, "depths": [1, 1, 2, 2], "class_expand": 32, "hidden_dim": 32}, None
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import paddle
 import pytest
 
-from toolkit import build_model
+from toolkit import ConfigError, build_model
 from toolkit.modeling.weights.load import state_arrays
 
 from support.overfit import assert_overfits
@@ -27,6 +27,13 @@ def test_only_a_causal_net_is_blind_to_later_frames(causal, conv_type):
     with paddle.no_grad():
         whole, start = (net.blocks(net.conv1(x)).numpy() for x in (clip, clip[:, :, :2]))
     assert np.allclose(whole[:, :, :2], start, rtol=0, atol=1e-5 * np.ptp(start)) == causal
+
+
+def test_frames_that_are_too_small_are_refused():
+    model = build_model(config())
+    assert model([paddle.randn([2, 1, 3, 25, 25])], mode="test").shape == [2, 3]
+    with pytest.raises(ConfigError, match="at least 25"):
+        model([paddle.randn([2, 1, 3, 25, 24])], mode="test")
 
 
 def test_a_checkpoint_for_other_classes_starts_all_but_the_classifier(tmp_path):

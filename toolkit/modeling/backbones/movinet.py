@@ -8,6 +8,7 @@ from paddle import Tensor, nn
 from paddle.nn import functional as F
 from pydantic import PositiveInt
 
+from toolkit.errors import ConfigError
 from toolkit.modeling.backbones.mobile_layers import round_channels
 from toolkit.registry import BACKBONES
 
@@ -31,6 +32,7 @@ _A0_BLOCKS = (
 )
 _STEM_CHANNELS = 8
 _LAST_CHANNELS = 480
+_LEAST_SIDE = 25  # The unpadded blocks leave nothing of a smaller frame.
 
 
 @dataclass(frozen=True)
@@ -165,5 +167,7 @@ class MoViNet(nn.Layer):
         return self.classifier[3].conv_1[0]
 
     def forward(self, x: Tensor) -> Tensor:
+        if min(x.shape[3:]) < _LEAST_SIDE:
+            raise ConfigError(f"MoViNet got frames of {x.shape[3:]}. Crop to at least {_LEAST_SIDE} pixels a side.")
         features = self.conv7(self.blocks(self.conv1(x)))
         return self.classifier(features.mean([2, 3, 4], keepdim=True)).flatten(1)
