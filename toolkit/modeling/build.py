@@ -6,7 +6,7 @@ from typing import Any
 from paddle import nn
 
 from toolkit.modeling.cpu.convolution import accelerate_convolutions
-from toolkit.modeling.recognizers import Recognizer
+from toolkit.modeling.recognizer_base import Recognizer
 from toolkit.modeling.weights.pretrained import load_pretrained
 from toolkit.registry import RECOGNIZERS
 

@@ -9,8 +9,9 @@ from paddle import Tensor, nn
 from toolkit.errors import suggest
 from toolkit.modeling.heads.base import accuracy
 from toolkit.modeling.layers import freeze
-from toolkit.modeling.losses import soft_target
-from toolkit.modeling.recognizers import Model, Recognizer2D
+from toolkit.modeling.losses import DistillationCELoss, DistillationDMLLoss, soft_target
+from toolkit.modeling.recognizer_base import Model
+from toolkit.modeling.recognizers import Recognizer2D
 from toolkit.registry import LOSSES, RECOGNIZERS
 
 STUDENT, LABELS = "Student", "GroundTruth"
@@ -111,7 +112,13 @@ class RecognizerDistillation(Model):
             for name, choices in zip(pair, (self.names, [*self.names, LABELS]), strict=True):
                 if name not in choices:
                     raise ValueError(f"{where}.model_name_pairs: there is no model '{name}'. {suggest(name, choices)}")
-            terms.append(_Term(LOSSES.build(arguments, where=where), *pair))
+            loss = LOSSES.build(arguments, where=where)
+            if isinstance(loss, DistillationDMLLoss if pair[1] == LABELS else DistillationCELoss):
+                raise ValueError(
+                    f"{where}: DistillationCELoss compares a model with {LABELS}, and DistillationDMLLoss two models. "
+                    "Change the name or the pair."
+                )
+            terms.append(_Term(loss, *pair))
         return terms
 
 

@@ -56,7 +56,7 @@ class ConvBN(nn.Layer):
 
 
 class Block(nn.Layer):
-    """A residual block: `act(branch(shift(x)) + short(pool(x)))`, where the shift, `short` and the pool are optional."""
+    """`act(branch(shift(x)) + short(pool(x)))`, where the shift, `short` and the pool are optional."""
 
     def __init__(
         self, branch: list[ConvBN], short: ConvBN | None, pools: bool, act: Rectifier, data_format: DataFormat

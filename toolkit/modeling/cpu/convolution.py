@@ -4,7 +4,7 @@ import paddle
 from paddle import Tensor, nn
 
 from toolkit.modeling.cpu import onednn, ops
-from toolkit.modeling.cpu.tape import Tape, differentiable, suits, view
+from toolkit.modeling.cpu.autograd import Backward, Gradients, differentiable, suits, view
 
 
 class Conv2D(nn.Conv2D):
@@ -43,10 +43,9 @@ def _pays(conv: nn.Layer, x: Tensor) -> bool:
 
 
 def _convolve(conv: nn.Layer, x: Tensor) -> Tensor:
-    def forward(tape: Tape) -> Tensor:
-        y = paddle.empty(ops.convolved_shape(conv, tuple(x.shape)), "float32")
-        backward = ops.convolve(tape, conv, view(x), view(y), to_input=tape.learns(x))
-        tape.steps.append(lambda dy: backward(dy, tape.gradient(x) if tape.learns(x) else None))
-        return y
+    def forward(gradients: Gradients) -> tuple[Tensor, list[Backward]]:
+        y, to_input = paddle.empty(ops.convolved_shape(conv, tuple(x.shape)), "float32"), gradients.wanted(x)
+        backward = ops.convolve(gradients, conv, view(x), view(y), to_input)
+        return y, [lambda dy: backward(dy, gradients.of(x) if to_input else None)]
 
     return differentiable(forward, [x, conv.weight, conv.bias])

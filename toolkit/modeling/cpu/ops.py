@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from paddle import nn
 
+from toolkit.modeling.cpu.autograd import Backward, Gradients, view
 from toolkit.modeling.cpu.onednn import Arg, Layout, Spec, channels_last, copy, kernel, layout
-from toolkit.modeling.cpu.tape import Backward, Tape, view
 
 _TRAINING, _INFERENCE, _BACKWARD = 64, 96, 128
 _DIRECT, _RELU_BY_OUTPUT, _MAX, _MEAN_OF_REAL_PIXELS, _ADD = 0x1, 0x100, 0x1FF, 0x3FF, 0x1FFF0
@@ -20,14 +20,16 @@ def convolved_shape(conv: nn.Layer, shape: tuple[int, ...]) -> tuple[int, ...]:
     return shape[0], conv._out_channels, *sides
 
 
-def convolve(tape: Tape, conv: nn.Layer, x: np.ndarray, y: np.ndarray, to_input: bool) -> Callable[..., Any]:
+def convolve(
+    gradients: Gradients, conv: nn.Layer, x: np.ndarray, y: np.ndarray, to_input: bool, bfloat16: bool = False
+) -> Callable[..., Any]:
     """Write `conv(x)` into `y`. The backward step takes an optional array for the input's gradient."""
 
     def grouped(weights: np.ndarray) -> np.ndarray:
         return weights.reshape(conv._groups, -1, *weights.shape[1:]) if conv._groups > 1 else weights
 
     def factor(array: np.ndarray) -> np.ndarray:
-        return copy(array, channels_last(array.shape, np.uint16)) if tape.bfloat16 else array
+        return copy(array, channels_last(array.shape, np.uint16)) if bfloat16 else array
 
     def chosen(array: np.ndarray) -> Layout:
         # Channels-first arrays have to be converted anyway, and so do groups too narrow to fill a vector.
@@ -45,11 +47,11 @@ def convolve(tape: Tape, conv: nn.Layer, x: np.ndarray, y: np.ndarray, to_input:
 
     def backward(dy: np.ndarray, dx: np.ndarray | None = None) -> np.ndarray | None:
         dy = factor(dy)
-        if tape.learns(conv.weight, conv.bias):
+        if gradients.wanted(conv.weight, conv.bias):
             arguments = _DIRECT, source_in, filters, offsets, target_in, *window, forward
-            bias_gradient = {Arg.DIFF_BIAS: tape.gradient(conv.bias)} if bias else {}
-            gradients = {Arg.DIFF_WEIGHTS: grouped(tape.gradient(conv.weight)), **bias_gradient}
-            kernel(Spec("convolution_backward_weights", arguments))({Arg.SRC: x, Arg.DIFF_DST: dy}, gradients)
+            bias_gradient = {Arg.DIFF_BIAS: gradients.of(conv.bias)} if bias else {}
+            outputs = {Arg.DIFF_WEIGHTS: grouped(gradients.of(conv.weight)), **bias_gradient}
+            kernel(Spec("convolution_backward_weights", arguments))({Arg.SRC: x, Arg.DIFF_DST: dy}, outputs)
         if not to_input:
             return None
         dx = channels_last(x.shape) if dx is None else dx
@@ -60,7 +62,9 @@ def convolve(tape: Tape, conv: nn.Layer, x: np.ndarray, y: np.ndarray, to_input:
     return backward
 
 
-def normalise(tape: Tape, norm: nn.Layer, x: np.ndarray, relu: bool, keep: bool) -> tuple[np.ndarray, Backward]:
+def normalise(
+    gradients: Gradients, norm: nn.Layer, x: np.ndarray, relu: bool, keep: bool
+) -> tuple[np.ndarray, Backward]:
     """BatchNorm, and ReLU if asked. Without `keep` there will be no backward pass, and `x` is overwritten."""
     stored = not norm.training if norm._use_global_stats is None else norm._use_global_stats
     running = {Arg.MEAN: view(norm._mean), Arg.VARIANCE: view(norm._variance)}
@@ -78,9 +82,9 @@ def normalise(tape: Tape, norm: nn.Layer, x: np.ndarray, relu: bool, keep: bool)
 
     def backward(dy: np.ndarray) -> np.ndarray:
         dx = channels_last(x.shape)
-        gradients = {Arg.DIFF_SCALE: tape.gradient(norm.weight), Arg.DIFF_SHIFT: tape.gradient(norm.bias)}
+        outputs = {Arg.DIFF_SCALE: gradients.of(norm.weight), Arg.DIFF_SHIFT: gradients.of(norm.bias)}
         spec = Spec("batch_normalization_backward", (_BACKWARD, data, data, data, epsilon, flags, forward))
-        kernel(spec)({**inputs, **statistics, **mask, Arg.DIFF_DST: dy}, {Arg.DIFF_SRC: dx, **gradients})
+        kernel(spec)({**inputs, **statistics, **mask, Arg.DIFF_DST: dy}, {Arg.DIFF_SRC: dx, **outputs})
         return dx
 
     return y, backward

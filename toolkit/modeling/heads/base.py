@@ -73,9 +73,10 @@ def accuracy(scores: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     """Top-1 and top-5 of all ranks' real samples. A mixed sample counts for each label by that label's share."""
     _, best = paddle.topk(scores.detach().astype("float32"), min(5, scores.shape[-1]), axis=1)
     credit = paddle.index_sample(target, best)
-    counts = paddle.stack([credit[:, 0].sum(), credit.sum(), target.sum()])
-    # Sums over a sharded tensor already cover every rank.
-    if ranks.in_group() and not counts.is_dist():
+    counts = [credit[:, 0].sum(), credit.sum(), target.sum()]
+    # Sums over a sharded tensor already cover every rank, and stacking them would keep only this rank's part.
+    if ranks.in_group() and not target.is_dist():
+        counts = paddle.stack(counts)
         paddle.distributed.all_reduce(counts)
     samples = counts[2].clip(min=1.0)
     return counts[0] / samples, counts[1] / samples

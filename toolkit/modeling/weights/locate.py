@@ -119,7 +119,7 @@ def _download(url: str, target: Path, name: str) -> None:
                 file.write(chunk)
                 bar.update(len(chunk))
         if file.tell() < total:
-            raise OSError(f"the connection closed after {file.tell():,} of {total:,} bytes")
+            raise WeightsError(f"the connection closed after {file.tell():,} of {total:,} bytes")
         file.flush()
         try:
             read_arrays(file.name)  # A login page must not stay in the cache under the weights' name.

@@ -39,6 +39,8 @@ def assign(
             if name not in given and value.is_floating_point() and not optional(name)
         ],
         "not in the model": [name for name in given if name not in state],
+        # ReLU can turn NaN into 0, so such weights would give scores that look real.
+        "with NaN or infinity": [name for name, array in given.items() if not np.isfinite(array).all()],
     }
     if any(faults.values()):
         lines = [f"  {len(names)} {fault}: {_listed(names)}" for fault, names in faults.items() if names]

@@ -1,0 +1,103 @@
+import pickle
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import huggingface_hub
+import numpy as np
+import pytest
+
+from toolkit import WeightsError
+from toolkit.modeling.weights.locate import locate
+
+WEIGHTS = pickle.dumps({"w": np.ones(1000, "float32")})
+
+
+class Files(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.requests.append(self.path)
+        name = self.path.partition("?")[0]
+        body = b"<html>Sign in</html>" if name == "/login" else WEIGHTS
+        targets = {"/moved": "/model.pdparams", "/downgraded": f"ftp://127.0.0.1:{self.server.server_port}/model"}
+        self.send_response(302 if name in targets else 404 if name == "/absent" else 200)
+        self.send_header("Location", targets.get(name, ""))
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body[:100] if name == "/cut" else body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    monkeypatch.setenv("REELKIT_CACHE", str(tmp_path))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), Files) as server:
+        server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_url_is_downloaded_once_with_a_progress_bar(server, capsys):
+    for _ in range(2):
+        assert locate(f"{server.url}/model.pdparams").read_bytes() == WEIGHTS
+    assert server.requests == ["/model.pdparams"]
+    assert "model.pdparams: 100%" in capsys.readouterr().err
+
+
+def test_urls_with_one_file_name_stay_apart(server):
+    assert locate(f"{server.url}/a/model.pdparams") != locate(f"{server.url}/b/model.pdparams")
+
+
+def test_follows_a_redirect(server):
+    assert locate(f"{server.url}/moved").read_bytes() == WEIGHTS
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("absent", "404"), ("cut", "closed after 100 of"), ("login", "web page"), ("downgraded", "without https")],
+)
+def test_a_failed_download_leaves_nothing(server, tmp_path, name, message):
+    with pytest.raises(WeightsError, match=f"/{name} could not be downloaded.*{message}") as caught:
+        locate(f"{server.url}/{name}?signature=hush")
+    assert "hush" not in str(caught.value)
+    assert [file.name for file in (tmp_path / "weights").iterdir() if file.suffix != ".lock"] == []
+
+
+def test_other_schemes_are_refused(server):
+    with pytest.raises(WeightsError, match="only over https"):
+        locate(server.url.replace("http", "ftp") + "/model.pdparams")
+    assert not server.requests
+
+
+@pytest.fixture
+def offline(tmp_path, monkeypatch):
+    def unreachable(*_):
+        raise ConnectionError("no route")
+
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
+
+
+def test_a_downloaded_hub_model_needs_no_network(tmp_path, offline):
+    repository = tmp_path / "models--some--model.v1"
+    for name, content in (("refs/main", b"abc"), ("snapshots/abc/model.safetensors", WEIGHTS)):
+        (repository / name).parent.mkdir(parents=True)
+        (repository / name).write_bytes(content)
+    assert locate("some/model.v1").read_bytes() == WEIGHTS
+
+
+def test_offline_says_what_to_do(offline):
+    with pytest.raises(WeightsError, match=r"some/model.*no route.*pretrained: null"):
+        locate("some/model")
+
+
+def test_a_missing_file_is_not_taken_for_a_hub_name(tmp_path, monkeypatch, offline):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "TSM_best.pdparams").touch()
+    with pytest.raises(WeightsError, match=r"no weight file.*Did you mean data/TSM_best\.pdparams"):
+        locate("data/tsm_bst.pdparams")
+    with pytest.raises(WeightsError, match=r"is a folder.*TSM_best"):
+        locate("data")
