@@ -48,6 +48,18 @@ def with_amax(self, x):
     return self.stem(x).amax(axis=[2, 3])
 
 
+def with_padding(self, x):
+    return paddle.nn.functional.pad(self.stem(x), [2] * 4, value=3.0)
+
+
+@needs_converter
+def test_a_pad_keeps_its_value_in_onnx(tmp_path, monkeypatch):
+    cfg, weights = tiny_weights(tmp_path, builtin=False)
+    monkeypatch.setattr(type(trained_model(cfg, weights).backbone), "forward", with_padding)
+    exported, eager = Predictor(export_model(cfg, weights, "onnx")), Predictor(weights, cfg)
+    np.testing.assert_allclose(exported.embed(VIEWS[0]), eager.embed(VIEWS[0]), atol=1e-4)
+
+
 def test_a_model_that_cannot_be_traced(tmp_path, monkeypatch):
     cfg, weights = tiny_weights(tmp_path, builtin=False)
     model = trained_model(cfg, weights)

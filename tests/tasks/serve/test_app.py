@@ -2,13 +2,16 @@ import asyncio
 import socket
 import tempfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from fastapi.testclient import TestClient
+from starlette.exceptions import HTTPException
 
 from toolkit import ConfigError, Predictor
 from toolkit.tasks.serve.app import create_app
+from toolkit.tasks.serve.job import Job
 from toolkit.tasks.serve.limits import Limits
 from toolkit.tasks.serve.server import serve
 
@@ -149,6 +152,12 @@ def test_slow_work_is_answered_in_time(predictor, clip, held):
         held[1].set()
     assert answer.status_code == 503
     assert "0.2 seconds" in answer.text
+
+
+def test_a_job_gives_up_after_its_deadline(predictor, clip):
+    job = Job(predictor, Limits(), time.monotonic(), "a.mp4", topk=1, timeline=True, window=None, stride=None)
+    with clip.open("rb") as upload, pytest.raises(HTTPException, match="503"):
+        job.run(upload)
 
 
 def test_limits_come_from_the_environment(monkeypatch):

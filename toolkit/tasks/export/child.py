@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -46,6 +47,8 @@ def convert_to_onnx() -> None:
     import paddle2onnx
 
     paddle.disable_signal_handler()
+    program = Path(FILES["paddle"][0])
+    program.write_text(json.dumps(json.loads(program.read_bytes(), object_hook=_narrow_pad_value)))
     # Asked to write the file itself, the converter would let its optimiser install packages.
     model = onnx.load_from_string(paddle2onnx.export(*FILES["paddle"], opset_version=_OPSET))
     for output, name in zip(model.graph.output, Outputs._fields, strict=True):
@@ -55,6 +58,13 @@ def convert_to_onnx() -> None:
     axes[0].dim_param, axes[1].dim_param = "batch", "views"
     onnx.checker.check_model(model)
     onnx.save(model, FILES["onnx"][0])
+
+
+def _narrow_pad_value(node: dict[str, Any]) -> dict[str, Any]:
+    """Paddle 3.3 stores it as a double. paddle2onnx 2.1 looks for a float, and would pad with uninitialised memory."""
+    if node.get("N") == "pad_value" and node["AT"]["#"] == "0.a_f64":
+        node["AT"]["#"] = "0.a_f32"
+    return node
 
 
 def run_trial(format: Format, onednn: bool) -> None:

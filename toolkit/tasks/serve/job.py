@@ -57,25 +57,21 @@ class Job:
             image = ImageSource(path)
             self._check_size(image.size)
             return {"top": self.predictor.predict(image, self.topk)}
-        with VideoReader(path, confined=True) as video:
+        with VideoReader(path, confined=True, on_progress=self._check_time) as video:
             duration = duration_of(video.times, video.fps)
             self._check_size(video.size)
             self._check(duration, self.limits.video_seconds, "seconds", "Cut it.")
             self._check(len(video), self.limits.frames, "frames", "Cut it.")
             window = self.window or (math.ceil(duration / _MOST_CHOSEN_WINDOWS) if self.timeline else None)
             windows = {"windows": self._windows(video, window)} if window else {}
-            self._check_time()
             return {"top": self.predictor.predict(video, self.topk), **windows}
 
     def _windows(self, video: VideoReader, window: float) -> list[dict[str, Any]]:
         planned = windows_of(video.times, video.fps, window, self.stride)
         if next(itertools.islice(planned, self.limits.windows, None), None):
             raise HTTPException(422, f"That makes over {self.limits.windows} windows. Use a longer window or stride.")
-        results = []
-        for result in self.predictor.timeline(video, window, self.stride, self.topk):
-            self._check_time()
-            results.append({"path": self.name, **result})
-        return results
+        timeline = self.predictor.timeline(video, window, self.stride, self.topk)
+        return [{"path": self.name, **result} for result in timeline]
 
     def _check_size(self, size: tuple[int, int]) -> None:
         self._check(size[0] * size[1] / 1e6, self.limits.megapixels, "megapixels a frame", "Scale it down.")
