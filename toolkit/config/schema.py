@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from toolkit.config.data_keys import DaliLoaderKeys, DatasetKeys
 from toolkit.config.section import Section
@@ -22,17 +22,24 @@ class PipelineKeys(Section):
     test: StageKeys | None = None
 
 
+class LinearFitKeys(Section):
+    mirror: bool = True
+    samples: PositiveInt | None = None
+
+
 class ConfigKeys(TrainingKeys):
     model_name: str = Field("model", pattern=r"^[^/\\\x00]+$")
     output_dir: str | None = None
     seed: int = Field(0, ge=0, lt=2**32)
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
     imports: list[str] = Field(default_factory=list)
+    compile_test: Literal["auto"] | bool = "auto"
     MODEL: dict[str, Any]
     DATASET: DatasetKeys
     PIPELINE: PipelineKeys | None = None
     DALI_LOADER: DaliLoaderKeys | None = None
     OPTIMIZER: dict[str, Any] | None = None
+    LINEAR_FIT: LinearFitKeys | None = None
     MIX: dict[str, Any] | None = None
     METRIC: dict[str, Any] = Field(default_factory=lambda: {"name": "CenterCropMetric"})
     # Free for a user's own tasks.

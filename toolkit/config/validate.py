@@ -24,7 +24,7 @@ from toolkit.registry import (
     place,
 )
 
-_MODEL_PARTS = {"backbone": BACKBONES, "head": HEADS, "loss_cfg": LOSSES}
+_MODEL_PARTS = {"backbone": BACKBONES, "motion_backbone": BACKBONES, "head": HEADS, "loss_cfg": LOSSES}
 _OPTIMIZER_KEYS = ("learning_rate", "weight_decay", "grad_clip", "no_weight_decay_name", "lr_factors")
 
 
@@ -104,7 +104,7 @@ def _model_parts(node: Any, where: str) -> Iterator[_Place]:
                 )
             yield _component(_MODEL_PARTS[key], child, f"{where}.{key}")
         elif isinstance(child, Config) and "name" in child and ".loss." in where:
-            yield _component(LOSSES, child, f"{where}.{key}")
+            yield _component(LOSSES, child, f"{where}.{key}", also=["model_name_pairs"])
         yield from _model_parts(child, f"{where}.{key}")
 
 

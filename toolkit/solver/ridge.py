@@ -1,0 +1,125 @@
+"""A linear classifier on fixed features, in closed form. Leaving each sample out in turn makes all its choices."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+_PENALTIES = (0.003, 0.03, 0.3, 3.0)
+_FIRST_STREAM_SHARES = (0.5, 0.2, 0.8, 0.0, 1.0)
+_SHARPNESSES = np.geomspace(1, 100, 21)
+_MOST_COMPARED = 600  # Comparing costs the cube of this.
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`shares` weighs the streams, and `sharpness` turns scores into calibrated logits."""
+
+    shares: dict[str, float]
+    mirrors: bool
+    penalty: float = 0.03
+    sharpness: float = 5.0
+    loss: float = np.inf
+    accuracy: float | None = None
+
+
+@dataclass(frozen=True)
+class Classifier:
+    weight: np.ndarray
+    bias: np.ndarray
+    choice: Choice
+
+
+def in_turns(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A random order in which the classes take turns, so that any first part of it is balanced."""
+    order = rng.permutation(len(labels))
+    by_class = order[np.argsort(labels[order], kind="stable")]
+    turn = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])
+    return by_class[np.argsort(turn, kind="stable")]
+
+
+def fit_classifier(features: np.ndarray, labels: np.ndarray, classes: int, streams: Mapping[str, int]) -> Classifier:
+    """`features` is `[samples, 1 or 2, D]`, the second being of the mirror image; `streams` splits D by name."""
+    mean, scale = _standardiser(features[:, 0], streams)
+    standard = (features - mean) * scale
+    compared = in_turns(labels, np.random.default_rng(0))[: max(_MOST_COMPARED, 3 * classes)]
+    choice = min(_choices(standard[compared], labels[compared], classes, streams), key=lambda choice: choice.loss)
+    rows, targets, _ = _problem(standard, labels, classes, streams, choice)
+    solution = choice.sharpness * _solve(rows, targets, choice.penalty)
+    weight = solution[:-1] * (scale * _gains(streams, choice))[:, None]
+    return Classifier(weight.astype(np.float32), (solution[-1] - mean @ weight).astype(np.float32), choice)
+
+
+def log_loss(logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    return np.log(np.exp(shifted).sum(axis=1)) - (shifted * targets).sum(axis=1)
+
+
+def _standardiser(features: np.ndarray, streams: Mapping[str, int]) -> tuple[np.ndarray, np.ndarray]:
+    """Each stream gets a mean squared length of 1. The floor keeps a nearly constant feature's noise small."""
+    scales = []
+    for spread in np.split(features.std(axis=0, dtype=np.float64), np.cumsum(list(streams.values()))[:-1]):
+        if spread.max() <= 1e-5:  # The stream is the same for every sample, but for rounding.
+            scales.append(np.zeros_like(spread))
+            continue
+        scale = 1 / (spread + 0.3 * spread.mean())
+        scales.append(scale / np.linalg.norm(spread * scale))
+    return features.mean(axis=0, dtype=np.float64), np.concatenate(scales)
+
+
+def _gains(streams: Mapping[str, int], choice: Choice) -> np.ndarray:
+    return np.repeat(np.sqrt(list(choice.shares.values())), list(streams.values()))
+
+
+def _problem(
+    features: np.ndarray, labels: np.ndarray, classes: int, streams: Mapping[str, int], choice: Choice
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Rows, targets and the root of each sample's weight, under which every class counts the same."""
+    views = 2 if choice.mirrors else 1
+    counts = np.bincount(labels, minlength=classes)
+    roots = np.sqrt(len(labels) / np.count_nonzero(counts) / counts[labels] / views)
+    rows = features[:, :views].reshape(len(labels) * views, -1) * _gains(streams, choice)
+    rows = np.hstack([rows, np.ones((len(rows), 1))]) * np.repeat(roots, views)[:, None]
+    return rows, np.repeat(np.eye(classes)[labels] * roots[:, None], views, axis=0), roots
+
+
+def _solve(rows: np.ndarray, targets: np.ndarray, penalty: float) -> np.ndarray:
+    count, width = rows.shape
+    if count <= width:
+        return rows.T @ np.linalg.solve(rows @ rows.T + penalty * np.eye(count), targets)
+    return np.linalg.solve(rows.T @ rows + penalty * np.eye(width), rows.T @ targets)
+
+
+def _choices(features: np.ndarray, labels: np.ndarray, classes: int, streams: Mapping[str, int]) -> Iterator[Choice]:
+    mixes = [(share, 1 - share) for share in _FIRST_STREAM_SHARES] if len(streams) == 2 else [(1.0,) * len(streams)]
+    for mix, mirrors in product(mixes, (False, True)[: features.shape[1]]):
+        plain = Choice(dict(zip(streams, mix, strict=True)), mirrors)
+        yield plain  # It stands if no class has a second sample to be judged by.
+        if np.bincount(labels).max() > 1:
+            rows, targets, roots = _problem(features, labels, classes, streams, plain)
+            for penalty, scores in left_out_scores(rows, targets, len(labels)):
+                yield Choice(plain.shares, mirrors, penalty, *_judge(scores / roots[:, None], labels))
+
+
+def left_out_scores(rows: np.ndarray, targets: np.ndarray, samples: int) -> Iterator[tuple[float, np.ndarray]]:
+    """For each penalty, what a fit without a sample's adjacent rows predicts for the first of them."""
+    values, vectors = np.linalg.eigh(rows @ rows.T)
+    by_sample = vectors.reshape(samples, -1, len(values))
+    projected = vectors.T @ targets
+    for penalty in _PENALTIES:
+        damped = by_sample / (np.maximum(values, 0) + penalty)
+        residuals = np.linalg.solve(damped @ by_sample.transpose(0, 2, 1), damped @ projected)
+        yield penalty, targets.reshape(residuals.shape)[:, 0] - residuals[:, 0]
+
+
+def _judge(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float, float]:
+    """The best sharpness, its loss and the accuracy, with every class counting the same."""
+    counts = np.bincount(labels)[labels]
+    weights = (counts > 1) / counts
+    # As in Platt scaling: n right answers are no proof that the next has better odds than n + 1 to 1.
+    doubt, classes = 1 / (len(labels) + 2), scores.shape[1]
+    targets = np.eye(classes)[labels] * (1 - doubt) + doubt / classes
+    losses = [np.average(log_loss(sharpness * scores, targets), weights=weights) for sharpness in _SHARPNESSES]
+    accuracy = np.average(scores.argmax(axis=1) == labels, weights=weights)
+    return float(_SHARPNESSES[np.argmin(losses)]), float(min(losses)), float(accuracy)

@@ -1,0 +1,1 @@
+"""Training from class folders with no config."""

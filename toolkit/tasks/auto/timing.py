@@ -1,0 +1,71 @@
+"""How fast this machine reads these samples and runs these networks."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+
+import numpy as np
+import paddle
+
+from toolkit.config.node import Config
+from toolkit.loader.batch import Batch
+from toolkit.loader.build import build_dataloader
+from toolkit.loader.dataset import Dataset
+from toolkit.loader.subset import subset
+from toolkit.modeling.build import build_model
+from toolkit.tasks.auto.recipes import Speeds
+from toolkit.tasks.data import open_split
+
+_PATIENCE = 2.0  # Seconds after which a measurement stops repeating.
+
+
+def frozen_speeds(cfg: Config, typical: Sequence[int]) -> Speeds:
+    model = build_model(cfg.MODEL, pretrained=False)
+    model.eval()
+    moments = cfg.MODEL.get("moments", 0)
+    with paddle.no_grad():
+        scene = _seconds(lambda: model.backbone(paddle.ones([4, 3, 224, 224])).numpy()) / 4
+        sheet = _seconds(lambda: model.motion_backbone(paddle.ones([32, 3, 112, 112])).numpy()) / 8 if moments else 0
+    reading, _ = _reading(open_split(cfg, "train"), typical, cfg.DATASET.num_workers)
+    return Speeds(scene, sheet, reading, moments)
+
+
+def training_seconds(cfg: Config, typical: Sequence[int]) -> float:
+    """What one sample of an epoch takes, read and learned."""
+    model = build_model(cfg.MODEL, pretrained=False)
+    optimizer = paddle.optimizer.AdamW(parameters=model.parameters())
+    reading, sample = _reading(open_split(cfg, "train"), typical, cfg.DATASET.num_workers)
+    size = cfg.DATASET.batch_size
+    batch = Batch(
+        *(np.repeat(array, size, axis=0) for array in (sample.pixels, sample.labels, sample.indices)), sample.layout
+    )
+
+    def step() -> object:
+        loss = model(batch.to_model(), mode="train")["loss"]
+        loss.backward()
+        optimizer.step()
+        optimizer.clear_grad()
+        return loss.numpy()
+
+    return reading + _seconds(step) / size
+
+
+def _reading(dataset: Dataset, indices: Sequence[int], workers: int) -> tuple[float, Batch]:
+    """Seconds a sample with all workers busy, and one sample."""
+    started, batches = time.perf_counter(), []
+    with closing(build_dataloader(subset(dataset, np.array(indices)), 1, workers)) as loader:
+        for batch in loader:
+            batches.append(batch)
+            if time.perf_counter() - started > 2 * _PATIENCE and len(batches) >= loader.workers:
+                break
+        return (time.perf_counter() - started) / len(batches), max(batches, key=len).padded()
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    work()  # The first call allocates, and picks kernels.
+    times: list[float] = []
+    while len(times) < 3 and sum(times) < _PATIENCE:
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return float(np.median(times))

@@ -1,0 +1,61 @@
+"""--dry_run: what a run would do, without reading data or weights."""
+
+import math
+from collections.abc import Iterator
+
+from toolkit.config.data_keys import SPLITS
+from toolkit.config.node import Config
+from toolkit.config.resolve import resolve
+from toolkit.config.write import config_text
+from toolkit.loader.build import build_mix
+from toolkit.loader.pipeline.build import build_pipeline
+from toolkit.registry import TASKS
+from toolkit.runtime.device import choose_device
+from toolkit.tasks.training.options import plan_run
+
+_RATES_SHOWN = 8
+
+
+@TASKS.register()
+def dry_run(cfg: Config, multigrid: bool = False, train_dali: bool = False) -> None:
+    """Print the config, and the rest as comments, so that the output is itself a config."""
+    resolve(cfg)
+    build_mix(cfg.get("MIX"))
+    notes = [*_pipelines(cfg), *_schedule(cfg, multigrid, train_dali or "train" not in cfg.get("PIPELINE", {}))]
+    notes = [_model(cfg), *notes]
+    print(config_text(cfg))
+    print("\n".join(f"# {line}" for line in notes))
+
+
+def _model(cfg: Config) -> str:
+    choose_device()
+    from toolkit.modeling.build import build_model
+
+    model = build_model(cfg.MODEL, pretrained=False)
+    sizes = [(math.prod(parameter.shape), parameter.trainable) for parameter in model.parameters()]
+    statistics = sum(math.prod(value.shape) for name, value in model.state_dict().items() if _is_statistic(name))
+    total, trainable = sum(size for size, _ in sizes) - statistics, sum(size for size, learns in sizes if learns)
+    return f"Model: {total:,} parameters ({trainable:,} trainable), {model.num_classes} classes"
+
+
+def _is_statistic(name: str) -> bool:
+    """Paddle lists BatchNorm's running statistics among the parameters."""
+    return name.endswith(("._mean", "._variance"))
+
+
+def _pipelines(cfg: Config) -> Iterator[str]:
+    for split in SPLITS:
+        if stages := cfg.get("PIPELINE", {}).get(split):
+            yield f"Pipeline for {split}:"
+            yield from (f"  {line}" for line in build_pipeline(stages, where=f"PIPELINE.{split}").describe())
+
+
+def _schedule(cfg: Config, multigrid: bool, train_dali: bool) -> Iterator[str]:
+    if "LINEAR_FIT" in cfg:
+        yield "Schedule: one pass over the training set, then a linear fit of the last layer"
+    elif "OPTIMIZER" in cfg and (not train_dali or "DALI_LOADER" in cfg or "train" in cfg.get("PIPELINE", {})):
+        plan = plan_run(cfg, multigrid=multigrid, train_dali=train_dali)
+        yield f"Schedule: {plan.epochs} epoch(s) of {cfg.OPTIMIZER.name}"
+        yield from (f"  {line}" for line in plan.describe() if multigrid)
+        for epoch in sorted({step * (plan.epochs - 1) // (_RATES_SHOWN - 1) for step in range(_RATES_SHOWN)}):
+            yield f"  epoch {epoch + 1}: learning rate {plan.schedule.at(epoch, 0, 1):.6g}"
