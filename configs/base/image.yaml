@@ -9,8 +9,7 @@ DATASET:
 PIPELINE:
   train:
     transform:
-      - RandomResizedCrop: {backend: pillow}
-      - Scale: {short_size: 224, fixed_ratio: false, keep_ratio: false}
+      - RandomResizedCrop: {target_size: 224, backend: pillow}
       - RandomFlip:
       - Image2Array:
       - Normalization: &imagenet {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}

@@ -2,15 +2,17 @@
 
 import os
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 from toolkit.config.node import Config
+from toolkit.config.read import read_config
 from toolkit.config.resolve import get_config
 from toolkit.errors import ConfigError
 from toolkit.registry import TASKS
 from toolkit.runtime.log import start_logging
 from toolkit.runtime.ranks import world_size
-from toolkit.tasks.trained import adopt_classes, weights_config
+from toolkit.tasks.trained import carried_config, weights_config
 
 _TASK_OF_MODE = {
     "train": "train_model",
@@ -42,9 +44,8 @@ def run(flags: Namespace, words: list[str]) -> int:
     if flags.data:
         from toolkit.tasks.data import use_class_folders
 
-        if flags.mode == "test":
-            adopt_classes(cfg, flags.weights)
-        use_class_folders(cfg, flags.data)
+        testing = flags.mode == "test" or name in ("test", "test_model")
+        use_class_folders(cfg, flags.data, stored=_earlier_config(cfg, flags), training=not testing)
     TASKS.get(name)(cfg, **_options(flags, name))
     return 0
 
@@ -59,6 +60,14 @@ def _config(flags: Namespace, overrides: list[str]) -> Config:
 
         return get_config("base/image" if holds_images(flags.data) else "base/video", overrides)
     raise ConfigError("Give a config with -c. To go on from an earlier run, give its config.yaml.")
+
+
+def _earlier_config(cfg: Config, flags: Namespace) -> dict[str, Any] | None:
+    """The config of the run that this command goes on from, whose class ids and held-out samples must stand."""
+    saved = Path(cfg.output_dir, "config.yaml")
+    if (flags.resume or cfg.resume_epoch) and saved.is_file():
+        return read_config(saved)
+    return carried_config(flags.weights) if flags.weights and flags.mode != "dry_run" else None
 
 
 def _options(flags: Namespace, task: str) -> dict[str, Any]:

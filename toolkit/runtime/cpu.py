@@ -21,7 +21,8 @@ def usable_cores() -> int:
 
 
 def cpu_settings(cpuinfo: str, cores: int, local_ranks: int) -> dict[str, str]:
-    settings = {"OMP_NUM_THREADS": str(max(1, cores // local_ranks))}
+    # The loader's threads already fill the cores, and OpenCV's own pool would only spin beside them.
+    settings = {"OMP_NUM_THREADS": str(max(1, cores // local_ranks)), "OPENCV_FOR_THREADS_NUM": "1"}
     # Paddle's MKL takes a slow path on AMD. The override forces AVX2, and would crash a CPU without it.
     if "AuthenticAMD" in cpuinfo and "avx2" in cpuinfo.split():
         settings["MKL_DEBUG_CPU_TYPE"] = "5"

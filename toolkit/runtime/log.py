@@ -32,5 +32,11 @@ def start_logging(level: str = "INFO") -> None:
     """Show the toolkit's log, unless the calling program has set up logging of its own."""
     logger = logging.getLogger("toolkit")
     logger.setLevel(level if rank() == 0 else "WARNING")
-    if not logger.hasHandlers():
+    if not logger.handlers and all(map(_is_paddles, logging.getLogger().handlers)):
         logger.addHandler(_Handler())
+        logger.propagate = False
+
+
+def _is_paddles(handler: logging.Handler) -> bool:
+    """Importing Paddle puts a handler on the root logger, which would show no INFO line or each one twice."""
+    return "paddle" in sys.modules and type(handler) is logging.StreamHandler and handler.stream is sys.stderr

@@ -17,14 +17,20 @@ Source = str | os.PathLike[str]
 
 
 def weights_config(weights: Source, overrides: Iterable[str] | None = None, trust_imports: bool = False) -> Config:
-    values = _metadata(weights).get("config")
-    if isinstance(values, dict):
+    values = carried_config(weights)
+    if values is not None:
         # Results go beside the weights if those are in a run folder, never to a place that a file dictates.
         folder = locate(weights).parent
         values = {**values, "output_dir": str(folder) if (folder / "config.yaml").is_file() else None}
     cfg = stored_config(values, weights, overrides, trust_imports)
     adopt_classes(cfg, weights)
     return cfg
+
+
+def carried_config(weights: Source) -> dict[str, Any] | None:
+    """The config in a weight file as it was stored, neither checked nor acted on."""
+    values = _metadata(weights).get("config")
+    return values if isinstance(values, dict) else None
 
 
 def adopt_classes(cfg: Config, weights: Source) -> None:

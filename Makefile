@@ -1,0 +1,62 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SHARED ?= ../shared
+PYTEST := $(BIN)/python -m pytest
+
+.PHONY: quickstart test lint test-slow test-exports test-browser test-dali parity bench bench-multigrid bench-automatic
+
+quickstart: $(VENV)/.product
+	$(BIN)/python main.py -c configs/quickstart.yaml --validate
+	$(BIN)/python main.py --test -w output/quickstart/quickstart_best.pdparams
+
+test: lint
+	$(PYTEST) -n auto --maxprocesses 4 --dist worksteal
+
+lint: $(VENV)/.development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-slow: $(VENV)/.development
+	$(PYTEST) -m "slow and not dali"
+
+test-exports: $(VENV)/.development
+	$(PYTEST) -m slow tests/tasks/export/test_families.py
+
+test-browser: $(VENV)/.development
+	$(PYTEST) -m browser
+
+test-dali: $(VENV)/.development
+	$(BIN)/python -m pip install -e ".[dali]"
+	$(PYTEST) -m dali
+
+parity: $(VENV)/.product
+	$(BIN)/python $(SHARED)/paddlevideo/parity.py
+
+bench: $(VENV)/.baselines
+	$(BIN)/python benchmarks/loading.py
+	$(BIN)/python benchmarks/startup.py
+	$(BIN)/python benchmarks/training.py
+
+bench-multigrid: $(VENV)/.product
+	$(BIN)/python benchmarks/multigrid.py
+
+bench-automatic: $(VENV)/.product
+	$(BIN)/python benchmarks/automatic.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.product: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -e .
+	touch $@
+
+$(VENV)/.development: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -e ".[dev,onnx,serve,lmdb,tensorboard]"
+	touch $@ $(VENV)/.product
+
+$(VENV)/.baselines: $(VENV)/.product
+	$(BIN)/python -m pip install -e ".[baselines]"
+	touch $@
