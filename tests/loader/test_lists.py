@@ -43,6 +43,7 @@ def parse(tmp_path_factory):
         "v/a.mp4 0.000e+00\nv/b.mp4 3.000e+00\n",
         "Table 1\nv/a.mp4 0\nv/b.mp4 3\n",
         "Exported 01/02/2024\nv/a.mp4 0\nv/b.mp4 3\n",
+        "path,target_fps,fraction,label\nv/a.mp4,30,1,0\nv/b.mp4,25,1,3\n",
         "label,path\n0,v/a.mp4\n3,v/b.mp4\n",
         ",video_id,video_path,label,note\n0,x,v/a.mp4,0,\n1,y,v/b.mp4,3,dark\n",
         "路径\uff0c标签\nv/a.mp4\uff0c0\nv/b.mp4\uff0c3\n",

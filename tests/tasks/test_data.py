@@ -1,8 +1,10 @@
+import csv
 from pathlib import Path
 
 import pytest
 
 from toolkit import ConfigError, DataError, get_config
+from toolkit.cli import main
 from toolkit.config.classes import class_count
 from toolkit.config.node import plain
 from toolkit.config.write import write_config
@@ -11,7 +13,7 @@ from toolkit.loader.dali import dali_dataset
 from toolkit.tasks.data import check_unreadable, open_split, settle_classes, use_class_folders
 
 from support.data_sets import touch
-from support.tiny import tiny_config
+from support.tiny import tiny_config, write_clip
 
 
 @pytest.fixture
@@ -54,6 +56,19 @@ def test_a_split_that_we_made_outlasts_new_files_a_move_and_another_seed(new_con
     later = new_config("seed=7")
     use_class_folders(later, (tmp_path / "d").rename(tmp_path / "moved"), stored=plain(cfg), training=False)
     assert paths(later, "test") == held_out
+
+
+def test_a_test_from_the_command_line_sees_only_the_held_out_clips(tmp_path):
+    tiny_config(tmp_path, train=9, valid=3)
+    folder, out = tmp_path / "data" / "train", tmp_path / "out"
+    common = ["-c", str(tmp_path / "tiny.yaml"), "--data", str(folder)]
+    assert main([*common, "--validate", "-o", "epochs=1"]) == 0
+    held_out = get_config(out / "config.yaml").DATASET.held_out
+    for number in range(6):
+        write_clip(folder / "red" / f"new{number}.mp4", 2, seed=number)
+    assert main([*common, "--test", "-w", str(out / "tiny_best.pdparams"), "--seed", "5"]) == 0
+    with open(out / "test" / "predictions.csv", encoding="utf-8-sig") as table:
+        assert [row["path"] for row in csv.DictReader(table)] == [str(folder / path) for path in held_out]
 
 
 def test_a_new_folder_is_tested_whole_with_the_models_ids(new_config, tmp_path):

@@ -64,9 +64,9 @@ def list_rows(file: Path, counted: bool, exists: Callable[[str], bool]) -> Itera
     else:
         start += _count_titles(file, head[start:], split, most=doubtful - start)
     for number, line in chain(head[start:], lines):
-        row = split(line)
         if line == header:
             continue
+        row = split(line)
         if row is None or names_media(row[1]):
             form = "a folder, its frame count and a label" if counted else "a path and then a label"
             raise DataError(

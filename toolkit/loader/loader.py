@@ -59,7 +59,7 @@ class Loader:
 
     def epoch(
         self, epoch: int, *, start: int = 0, limit: int | None = None, cycle: Cycle | None = None
-    ) -> Iterator[Batch]:
+    ) -> Generator[Batch, None, None]:
         """Batches `start` to `limit` of an epoch. Its workers end with it, also when it is abandoned."""
         buffers = (self._new_buffer(self.dataset, step) for step in self.order.steps(epoch, start, limit, cycle))
         batches = self._ahead(buffers) if self.workers else self._in_turn(buffers)

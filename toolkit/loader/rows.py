@@ -46,7 +46,7 @@ _MEDIA_NAME = re.compile(rf"""{_EXTENSION}(?:$|[{SEPARATORS}"'])""")
 _TRAILING_COMMENT = re.compile(rf"(?<=\d)[{SEPARATORS}]+# [^/\\]*$")
 
 _PATH_TITLE = re.compile(r"path|file|video|clip|image|img|dir|folder|路径|文件|视频|图片")
-_LABEL_TITLE = re.compile(r"label|class|category|target|action|tag|标签|类别")
+_LABEL_TITLE = re.compile(r"label|class|category|target|\baction|标签|类别")
 
 
 def names_media(text: str) -> bool:
@@ -109,7 +109,8 @@ class Columns:
         if not (paths and labels):
             return None
         path = min(paths, key=lambda place: (titles[place].endswith("id"), "path" not in titles[place]))
-        return cls(delimiter, path, labels[0], len(titles))
+        label = min(labels, key=lambda place: ("label" not in titles[place], "class" not in titles[place]))
+        return cls(delimiter, path, label, len(titles))
 
     def split(self, line: str) -> Row | None:
         fields = _fields(line, self.delimiter)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from statistics import median
 
@@ -38,6 +39,8 @@ class _Split:
 @TASKS.register()
 def check(cfg: Config) -> None:
     """Print a report on every split. Problems end in a DataError; notes do not."""
+    cfg = deepcopy(cfg)
+    cfg.DATASET.cache = False  # It is the files that are checked.
     resolve(cfg)
     settle_classes(cfg)
     splits, problems = _read_splits(cfg)
