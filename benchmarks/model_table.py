@@ -18,6 +18,7 @@ from toolkit.loader.media.source import ArraySource
 from toolkit.loader.pipeline.build import build_pipeline, evaluation_rng, evaluation_views
 
 CONFIGS = Path(__file__).resolve().parents[1] / "configs"
+RECIPES = ("quickstart.yaml", "video/*.yaml", "image/*.yaml", "auto/*.yaml")
 HEADER = "| Recipe | Backbone | Input | Test views | Parameters (M) | GFLOPs a view |\n|---|---|---|--:|--:|--:|"
 
 
@@ -53,9 +54,10 @@ def row(recipe: str | Path) -> str:
     source = ArraySource(np.zeros((1, 48, 64, 3), np.uint8))
     views = pipeline.run(source, evaluation_rng(0), views=evaluation_views(cfg.DATASET.test)).pixels
     parameters, flops = measure(cfg.MODEL, [part.shape for part in pipeline.layout.item(views[:1])])
+    folder = "auto/" if Path(recipe).parent.name == "auto" else ""
     size = " x ".join(map(str, views.shape[1 if views.shape[1] > 1 else 2 : 4]))
     cells = (
-        f"`{Path(recipe).stem}`",
+        f"`{folder}{Path(recipe).stem}`",
         backbone_name(cfg),
         size,
         len(views),
@@ -72,5 +74,5 @@ def backbone_name(cfg: Any) -> str:
 
 if __name__ == "__main__":
     print(HEADER)
-    for name in sys.argv[1:] or [*sorted(CONFIGS.glob("video/*.yaml")), *sorted(CONFIGS.glob("image/*.yaml"))]:
+    for name in sys.argv[1:] or [path for pattern in RECIPES for path in sorted(CONFIGS.glob(pattern))]:
         print(row(name), flush=True)

@@ -19,9 +19,13 @@ from support.media import moving_frames, write_image, write_video
 from support.shrink import CLASSES, train_and_test
 
 ROOT = Path(__file__).resolve().parents[1]
-RECIPES = sorted([*ROOT.glob("configs/video/*.yaml"), *ROOT.glob("configs/image/*.yaml")])
+RECIPES = sorted(path for path in ROOT.glob("configs/**/*.yaml") if path.parent.name != "base")
 
 each_recipe = pytest.mark.parametrize("recipe", RECIPES, ids=lambda path: path.stem)
+
+
+def test_recipes_write_to_different_folders():
+    assert len({get_config(recipe).output_dir for recipe in RECIPES}) == len(RECIPES)
 
 
 @each_recipe
@@ -29,7 +33,6 @@ def test_builds_at_full_size(recipe):
     cfg = get_config(recipe)
     with paddle.LazyGuard():
         model = build_model(cfg.MODEL, pretrained=False)
-    assert cfg.model_name == recipe.stem
     assert model.num_classes == class_count(cfg.MODEL)
     for split in ("train", "valid", "test"):
         model.check_clip_frames(build_pipeline(cfg.PIPELINE[split]).frames)
@@ -38,7 +41,7 @@ def test_builds_at_full_size(recipe):
     assert schedule.at(cfg.epochs - 1, 0, 1) < schedule.at(cfg.epochs // 4, 0, 1)
 
 
-@each_recipe
+@pytest.mark.parametrize("recipe", [path for path in RECIPES if path.parent.name != "auto"], ids=lambda path: path.stem)
 def test_evaluation_keeps_a_square_square(recipe):
     picture = np.zeros((1, 60, 150, 3), np.uint8)
     picture[:, 20:40, 65:85] = 255
@@ -63,9 +66,9 @@ def test_a_shrunk_copy_runs_on_class_folders(recipe, tmp_path):
     for split, count in (("train", 6), ("val", 3)):
         for index in range(count):
             stem = tmp_path / "data" / split / f"class {index % CLASSES}" / str(index)
-            if recipe.parent.name == "image":
+            if "image" in f"{recipe.parent.name} {recipe.stem}":
                 write_image(f"{stem}.jpg", seed=index)
             else:
                 write_video(f"{stem}.mp4", moving_frames(12, seed=index))
     # The recipe is shrunk to another class count, which the folders must then correct.
-    train_and_test(recipe, tmp_path, classes=7, flags=["--data", str(tmp_path / "data")])
+    train_and_test(recipe, tmp_path, classes=7, overrides=["LINEAR_FIT=null"], flags=["--data", str(tmp_path / "data")])

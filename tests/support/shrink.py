@@ -17,10 +17,12 @@ CROP = 32
 FRAMES = 4
 CLASSES = 3
 
-_CROP_KEYS = ("target_size", "crop_size")
+_CROP_KEYS = ("target_size", "crop_size", "size")
 _SIZE_KEYS = (*_CROP_KEYS, "short_size", "min_size", "max_size")
 _SLOWFAST_FRAMES = 8
 _VIDEO_FRAMES = 12
+# How many times each backbone's features reach the head.
+_BACKBONE_USES = {"backbone": 1, "motion_backbone": 4}
 _SPLITS = ("train", "valid", "test")
 
 
@@ -89,15 +91,23 @@ def _model(cfg, classes):
         for name, member in entry.items()
     }
     is_video = cfg.DATASET.test.format != "ImageDataset"
+    general = {"pretrained": None, "num_classes": classes, "class_num": classes}
+    general |= {"num_seg": FRAMES} if is_video else {}
     changes = {}
     for where, member in (members or {"MODEL": cfg.MODEL}).items():
-        backbone, channels = _backbone(member.backbone)
-        general = {"pretrained": None, "num_classes": classes, "class_num": classes}
-        general |= {"num_seg": FRAMES} if is_video else {}
-        head = {"in_channels": channels, "width_per_group": 8, "num_frames": _SLOWFAST_FRAMES, "crop_size": CROP}
-        for part, registry, values in (("backbone", BACKBONES, general | backbone), ("head", HEADS, general | head)):
-            taken = registry.parameters(member[part].name).defaults
-            changes |= {f"{where}.{part}.{key}": value for key, value in values.items() if key in taken}
+        parts, channels = {}, 0
+        for part in _BACKBONE_USES.keys() & member.keys():
+            parts[part], width = _backbone(member[part])
+            channels += width * _BACKBONE_USES[part]
+        parts["head"] = {
+            "in_channels": channels,
+            "width_per_group": 8,
+            "num_frames": _SLOWFAST_FRAMES,
+            "crop_size": CROP,
+        }
+        for part, values in parts.items():
+            taken = (HEADS if part == "head" else BACKBONES).parameters(member[part].name).defaults
+            changes |= {f"{where}.{part}.{key}": value for key, value in (general | values).items() if key in taken}
         if member.get("runtime_cfg"):
             changes[f"{where}.runtime_cfg.test.num_seg"] = FRAMES
     return changes
@@ -113,13 +123,13 @@ def _backbone(cfg):
         small["frozen_blocks"] = min(cfg.get("frozen_blocks", 0), 1)
         return small, 32 if cfg.get("pooling") == "class_and_mean" else 16
     if "width_per_group" in taken:
-        return {"width_per_group": 8}, None
+        return {"width_per_group": 8}, 0
     if "blocks" in taken:
         groups = {"groups": 2, "group_width": 4} if cfg.name == "ResNeXt" else {}
         depth = cfg.get("depth", cfg.get("layers", 50))
         frozen = min(cfg.get("frozen_stages", 0), 1)
         return {"width": 8, "blocks": [1, 1], "frozen_stages": frozen, **groups}, 64 if depth >= 50 else 16
-    return {"scale": 0.25, "depths": [1, 1, 2, 2], "class_expand": 32, "hidden_dim": 32}, None
+    return {"scale": 0.25, "depths": [1, 1, 2, 2], "class_expand": 32, "hidden_dim": 32}, 0
 
 
 def _ops(cfg):
@@ -142,7 +152,7 @@ def _pipelines(cfg):
         small = {key: round(given[key] * CROP / crop) for key in _SIZE_KEYS if key in given}
         if given.get("frame_interval"):
             small |= {"seg_len": FRAMES, "num_seg": min(given["num_seg"], 2)}
-        elif "num_seg" in given:
+        elif "num_seg" in given and name != "MomentSampler":
             small["num_seg"] = FRAMES
         if "num_frames" in PIPELINES.parameters(name).defaults:
             small["num_frames"] = _SLOWFAST_FRAMES
