@@ -20,6 +20,9 @@ from loading_media import generated_video
 
 from toolkit import build_model, get_config
 from toolkit.runtime.cpu import usable_cores
+from toolkit.runtime.device import choose_device
+from toolkit.tasks.data import open_split
+from toolkit.tasks.evaluate import evaluate
 
 ROOT = Path(__file__).resolve().parents[1]
 RECIPE = ROOT / "configs" / "video" / "tsm_r50.yaml"
@@ -46,11 +49,6 @@ class Bench:
         self._against_torch(ours, "train", TRAINING_STEPS, target=1)
 
     def testing(self) -> None:
-        from toolkit.runtime.device import choose_device
-        from toolkit.tasks.data import open_split
-        from toolkit.tasks.evaluate import evaluate
-
-        choose_device()
         cfg = get_config(RECIPE, self._overrides("test", TEST_STEPS * BATCH_SIZE))
         model, seconds = build_model(cfg.MODEL), []
         for _ in range(self.rounds):
@@ -119,7 +117,8 @@ def main() -> None:
     parser.add_argument("--only", choices=["training", "testing"])
     parser.add_argument("--width", type=int, default=64, help="less than 64 shrinks the net, to try the script out")
     args = parser.parse_args()
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    if choose_device() != "cpu":
+        sys.exit("This benchmark compares CPU runs. Run it with Paddle's CPU build.")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(scratch), args.width, args.repeats, args.torch)
         for section in [args.only] if args.only else ["training", "testing"]:

@@ -127,6 +127,22 @@ def test_reads_paddleclas_checkpoints(saved, name, spelling, classifier):
     np.testing.assert_equal(state_arrays(model), state_arrays(source))
 
 
+@pytest.mark.parametrize(
+    ("name", "theirs", "ours"),
+    [
+        ("ResNet", "layer2.0.downsample.1.weight", "res3a.short._batch_norm.weight"),
+        ("ResNetD", "layer2.0.downsample.1.weight", "bb_1_0.short._conv.weight"),
+        ("ResNetD", "layer2.0.downsample.2.running_var", "bb_1_0.short._batch_norm._variance"),
+        ("ResNetD", "conv1.4.bias", "conv1_2._batch_norm.bias"),
+        ("ResNetD", "bn1.weight", "conv1_3._batch_norm.weight"),
+        ("ResNet", "resnet.embedder.embedder.convolution.weight", "conv._conv.weight"),
+        ("ResNet", "resnet.encoder.stages.1.layers.0.layer.1.normalization.bias", "res3a.conv1._batch_norm.bias"),
+    ],
+)
+def test_reads_timms_and_transformers_names(name, theirs, ours):
+    assert list(tiny_resnet(name).backbone.translate({theirs: np.zeros(1)})) == [ours]
+
+
 def image_model(classes, channels, **backbone):
     head = {"name": "ImageHead", "num_classes": classes, "in_channels": channels}
     return build_model({"framework": "ImageRecognizer", "backbone": backbone, "head": head})

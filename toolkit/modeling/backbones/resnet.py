@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from string import ascii_lowercase
 from typing import Annotated, Any, Literal
 
@@ -80,9 +81,8 @@ class ResNet(nn.Layer):
             for stage, count in enumerate(blocks or STAGE_BLOCKS[depth])
         ]
         if frozen_stages:
-            for layers in [self.stem, *self.stages[:frozen_stages]]:
-                for layer in layers:
-                    freeze(layer)
+            for layer in chain(self.stem, *self.stages[:frozen_stages]):
+                freeze(layer)
 
     def forward(self, x: Tensor) -> Tensor:
         if x.shape[1 if self.data_format == "NCHW" else 3] != 3:

@@ -96,7 +96,7 @@ def aligned(size: int) -> np.ndarray:
 
 def channels_last(shape: tuple[int, ...], dtype: type = np.float32) -> np.ndarray:
     """An uninitialised array in the layout that needs no conversion between kernels."""
-    flat = aligned(np.dtype(dtype).itemsize * math.prod(shape)).view(dtype)
+    flat: np.ndarray = aligned(np.dtype(dtype).itemsize * math.prod(shape)).view(dtype)
     return flat.reshape(shape[0], *shape[2:], shape[1]).transpose(0, -1, *range(1, len(shape) - 1))
 
 
@@ -153,7 +153,7 @@ class Kernel:
                     raise ValueError(f"{role.name} has {array.nbytes} bytes, and the kernel needs {size}")
                 if size:
                     _check(dnnl.dnnl_memory_set_data_handle(memory, ctypes.c_void_p(_address(array))), "bind")
-                    bindings.append((role, memory))
+                    bindings.append(_Binding(role, memory))
             packed = (_Binding * len(bindings))(*bindings)
             _check(dnnl.dnnl_primitive_execute(self._primitive, _stream(), len(bindings), packed), "run")
             _check(dnnl.dnnl_stream_wait(_stream()), "finish")

@@ -43,7 +43,8 @@ def run(stem: Sequence[ConvBN], blocks: Sequence[Block], frames: Tensor, data_fo
         copy(x, channels_first(view(features)))
         return features, [*steps, packed]
 
-    return differentiable(forward, [frames, *(weight for layer in (*stem, *blocks) for weight in layer.parameters())])
+    layers: list[nn.Layer] = [*stem, *blocks]
+    return differentiable(forward, [frames, *(weight for layer in layers for weight in layer.parameters())])
 
 
 def _is_known(layer: nn.Layer) -> bool:

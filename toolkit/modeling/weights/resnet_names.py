@@ -24,7 +24,7 @@ def translate_resnet(
 ) -> dict[str, np.ndarray]:
     """Rename to the given stem layers and blocks, and drop the classifier. Unknown names stay, to be reported."""
     names = {}
-    for ours, conv, norm in (*_stem_layers(stem), *_block_layers(stages)):
+    for ours, conv, norm in (*_stem_layers(stem), *_block_layers(stages, resnet_d=len(stem) > 1)):
         names[f"{conv}.weight"] = f"{ours}._conv.weight"
         names |= {f"{norm}.{leaf}": f"{ours}._batch_norm.{own}" for leaf, own in _NORM_LEAVES.items()}
     return {names.get(key, key): array for key, array in arrays.items() if not _IGNORED.fullmatch(key)}
@@ -43,7 +43,7 @@ def _stem_layers(stem: Sequence[str]) -> Iterator[tuple[str, str, str]]:
         yield from _wrapped(ours, f"stem.{index}", "resnet.embedder.embedder")
 
 
-def _block_layers(stages: Sequence[Sequence[str]]) -> Iterator[tuple[str, str, str]]:
+def _block_layers(stages: Sequence[Sequence[str]], resnet_d: bool) -> Iterator[tuple[str, str, str]]:
     blocks = [(stage, index, ours) for stage, names in enumerate(stages) for index, ours in enumerate(names)]
     for position, (stage, index, ours) in enumerate(blocks):
         caffe = [f"res{stage + 2}{suffix}" for suffix in (*ascii_lowercase[index : index + 1], f"b{index}")]
@@ -57,4 +57,5 @@ def _block_layers(stages: Sequence[Sequence[str]]) -> Iterator[tuple[str, str, s
             )
         short = f"{ours}.short"
         yield from _wrapped(short, f"{transformers}.shortcut", *(f"{name}.short" for name in paddle_names))
-        yield short, f"{timm}.downsample.0", f"{timm}.downsample.1"
+        first = 1 if resnet_d else 0  # After the pool.
+        yield short, f"{timm}.downsample.{first}", f"{timm}.downsample.{first + 1}"
