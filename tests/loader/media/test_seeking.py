@@ -98,6 +98,15 @@ def test_only_the_wanted_keyframe_intervals_are_decoded(tmp_path, decoded, suffi
     assert 0 < len(decoded) < 16
 
 
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts", "avi", "flv"])
+def test_a_late_frame_is_reached_by_seeking(tmp_path, suffix):
+    packets_read = []
+    with VideoReader(h264(tmp_path / f"clip.{suffix}"), on_progress=lambda: packets_read.append(1)) as video:
+        packets_read.clear()
+        video.read([37])
+    assert len(packets_read) < 8
+
+
 @pytest.mark.parametrize("extra", ["", ":intra-refresh=1"])
 def test_reading_frame_after_frame_takes_linear_time(tmp_path, decoded, extra):
     path = h264(tmp_path / "clip.mp4", gop=24, extra=extra)

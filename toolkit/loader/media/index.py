@@ -177,9 +177,8 @@ def _clock(demuxer: Demuxer, table: PacketTable, order: np.ndarray) -> tuple[np.
     if len(order) > 1 and order.min() >= 0 and stream.time_base:
         for stamps in (table.pts[order], table.dts[order]):
             if (by_time := timestamp_order(stamps)) is not None:
-                times = (
-                    (stamps[by_time] - float(stamps.min())) * stream.time_base.numerator / stream.time_base.denominator
-                )
+                ticks = stamps[by_time] - float(stamps.min())
+                times = ticks * stream.time_base.numerator / stream.time_base.denominator
                 measured = (len(times) - 1) / float(times[-1])
                 # Timestamps are rounded, so a stated rate that agrees with them is the more exact.
                 return times, stated if abs(measured / stated - 1) < 0.01 else measured
