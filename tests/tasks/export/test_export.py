@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -61,6 +62,13 @@ def test_the_graph_alone_takes_raw_pixels_in_any_batch(run, folder, format):
     assert (views.dtype, views.shape) == (np.uint8, (5, 3, 4, 32, 32, 3))
     expected = [eager.probabilities(clip) for clip in clips]
     np.testing.assert_allclose(open_runner(folder, format)(views).probabilities, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_threads_may_share_an_export(folder, name):
+    predictor, clips = Predictor(folder / name), [moving_frames(8, seed=seed) for seed in range(12)]
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(predictor.predict, clips)) == [predictor.predict(clip) for clip in clips]
 
 
 def test_onnx_prediction_does_not_import_paddle(run, folder):

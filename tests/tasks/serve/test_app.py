@@ -100,7 +100,10 @@ def test_only_a_readable_upload_is_taken(predictor, clip):
             assert "multipart field `file`" in answer.text
 
 
-@pytest.mark.parametrize("query", [{"topk": 0}, {"window": "nan"}, {"window": -1}, {"stride": 1}, {"window": 0.1}])
+@pytest.mark.parametrize(
+    "query",
+    [{"topk": 0}, {"window": "nan"}, {"window": -1}, {"stride": 1}, {"window": 0.1}, {"window": 9, "stride": 0.5}],
+)
 def test_wrong_parameters(predictor, clip, query):
     with client_of(predictor, windows=5) as client:
         assert post(client, clip, **query).status_code == 422

@@ -67,6 +67,8 @@ class Job:
             return {"top": self.predictor.predict(video, self.topk), **windows}
 
     def _windows(self, video: VideoReader, window: float) -> list[dict[str, Any]]:
+        if self.stride and window / self.stride > self.limits.overlap:  # Each open window holds its own frames.
+            raise HTTPException(422, f"The window may be at most {self.limits.overlap} strides. Use a longer stride.")
         planned = windows_of(video.times, video.fps, window, self.stride)
         if next(itertools.islice(planned, self.limits.windows, None), None):
             raise HTTPException(422, f"That makes over {self.limits.windows} windows. Use a longer window or stride.")

@@ -17,6 +17,7 @@ class Limits(BaseModel):
     frames: PositiveInt = 72_000
     megapixels: PositiveFloat = 50
     windows: PositiveInt = 600
+    overlap: PositiveInt = 10
     requests: PositiveInt = 32
     upload_seconds: PositiveFloat = 300
     work_seconds: PositiveFloat = 120
