@@ -28,7 +28,7 @@ def test_all_flags_combine_on_a_tsm_model(tmp_path):
     work.mkdir()
     flags = ["--multigrid", "--amp", "--fleet", "--validate", "--nproc", 2]
     small = ["MODEL.backbone.width=8", "MODEL.head.in_channels=64", "DATASET.batch_size=1", "MULTIGRID.bn_base_size=2"]
-    done = run_main("-c", config, *flags, *as_flags(small), cwd=work)
+    done = run_main("-c", config, *flags, *as_flags(small), cwd=work, env={"CUDA_VISIBLE_DEVICES": ""})
     rows = read_metrics(tmp_path / "out")
     assert [(row["epoch"], row["frames"]) for row in rows] == [(1, 2), (2, 2), (3, 4)]
     assert rows[-1]["val_samples"] == 6

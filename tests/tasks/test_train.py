@@ -55,6 +55,7 @@ def without_data(tmp_path_factory):
         (["PARALLEL.sync_batch_norm=true"], {"multigrid": True}, "Drop one"),
         ([], {"amp_level": "O2"}, "without --amp"),
         ([], {"amp": True, "amp_level": "O3"}, "O1 or O2"),
+        (["LINEAR_FIT={}"], {"multigrid": True}, "--multigrid does not apply"),
         ([], {"max_iters": 0}, "1 or more"),
         ([], {"profiler_options": "batchrange=[1,2]"}, "Did you mean 'batch_range'"),
         ([], {"profiler_options": "batch_range=[2,1]"}, "first below end"),

@@ -18,7 +18,9 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib.metadata import distributions
 from pathlib import Path
+from typing import TextIO
 
 import psutil
 
@@ -32,13 +34,15 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.1
 _LOG_TAIL = 4000
+_LONGEST_SOCKET_HOME = 70  # A socket's whole path must fit in about 100 bytes.
 
 
 def launch(nproc: int, argv: Sequence[str]) -> int:
     """Run `python -m toolkit *argv` on `nproc` ranks, and return the job's exit status."""
     if os.name == "nt":
         raise ConfigError("--nproc needs Linux or macOS: Paddle has no collectives on Windows.")
-    with tempfile.TemporaryDirectory(prefix="reelkit-") as folder, socket.socket(socket.AF_UNIX) as server:
+    home = tempfile.gettempdir() if len(tempfile.gettempdir()) <= _LONGEST_SOCKET_HOME else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="reelkit-", dir=home) as folder, socket.socket(socket.AF_UNIX) as server:
         server.bind(os.path.join(folder, "parent"))
         server.listen(nproc)
         return _Job(Path(folder), server).run(nproc, argv)
@@ -55,6 +59,9 @@ def rank_environment(nproc: int) -> dict[str, str]:
     if environment.get("OMP_NUM_THREADS") == str(usable_cores()):
         environment["OMP_NUM_THREADS"] = str(max(1, usable_cores() // nproc))
     environment.setdefault("GLOG_minloglevel", "1")  # Paddle logs every connection that it opens.
+    # The launcher would look for a GPU for each rank, even in Paddle's CPU build.
+    if not any(distributions(name="paddlepaddle-gpu")):
+        environment.pop("CUDA_VISIBLE_DEVICES", None)
     if sys.platform == "linux":
         environment.setdefault("GLOO_SOCKET_IFNAME", "lo")
     return environment
@@ -142,7 +149,8 @@ class _Job:
         verdicts = [line for line in self._tail("workerlog.1").splitlines() if "The job has ended" in line]
         if verdicts:
             return verdicts[-1][verdicts[-1].index("The job has ended") :]
-        return f"Paddle's launcher ended the job:\n{self._tail('launcher.log')}"
+        hint = "" if self._ranks else " before it began. --nproc can be at most the number of GPUs"
+        return f"Paddle's launcher ended the job{hint}:\n{self._tail('launcher.log')}"
 
     def _tail(self, name: str) -> str:
         path = self._folder / name
@@ -163,9 +171,8 @@ def run_rank() -> None:
     parent = socket.socket(socket.AF_UNIX)
     parent.connect(sys.argv.pop(1))
     parent.sendall(f"{rank()} {os.getpid()}".encode())
-    for stream, lent in enumerate(socket.recv_fds(parent, 1, 2)[1], start=1):
-        os.dup2(lent, stream)
-        os.close(lent)
+    if lent := socket.recv_fds(parent, 1, 2)[1]:
+        sys.stdout, sys.stderr = _adopt(lent[0], 1), _adopt(lent[1], 2)
     threading.Thread(target=_follow_parent, args=(parent,), name="lifeline", daemon=True).start()
     status = 1
     try:
@@ -175,6 +182,13 @@ def run_rank() -> None:
         raise
     finally:
         parent.sendall(str(status).encode())
+
+
+def _adopt(lent: int, standard: int) -> TextIO:
+    """A new stream on a standard descriptor. The old one would still take it for a log file, and seek in a pipe."""
+    os.dup2(lent, standard)
+    os.close(lent)
+    return open(standard, "w", buffering=1, errors="backslashreplace", closefd=False)
 
 
 def _follow_parent(parent: socket.socket) -> None:

@@ -8,7 +8,15 @@ from toolkit.registry import TASKS
 from toolkit.runtime import ranks, watchdog
 from toolkit.runtime.device import choose_device
 from toolkit.runtime.log import start_logging
-from toolkit.tasks.training.options import Options, amp_keys, batches_per_update, check_options, parallel_keys, plan_run
+from toolkit.tasks.training.options import (
+    Options,
+    amp_keys,
+    batches_per_update,
+    check_linear_fit,
+    check_options,
+    parallel_keys,
+    plan_run,
+)
 
 
 @TASKS.register(name="train")
@@ -44,8 +52,24 @@ def train_model(
         amp=amp_keys(cfg, amp, amp_level),
         parallel=parallel_keys(cfg, fleet),
     )
+    if "LINEAR_FIT" in cfg:
+        _fit_last_layer(cfg, options)
+    else:
+        _descend(cfg, options)
+
+
+def _fit_last_layer(cfg: Config, options: Options) -> None:
+    check_linear_fit(options)
+    choose_device()
+
+    from toolkit.tasks.linear_fit import fit_model
+
+    fit_model(cfg, options.weights, options.validate)
+
+
+def _descend(cfg: Config, options: Options) -> None:
     check_options(cfg, options)
-    plan = plan_run(cfg, options)
+    plan = plan_run(cfg, multigrid=options.multigrid, train_dali=options.train_dali)
     group = batches_per_update(cfg, plan.phases[-1].batch_size)
     device = choose_device()
 

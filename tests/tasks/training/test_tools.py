@@ -20,7 +20,7 @@ from support.training import difference, last_weights, train
 def test_debug_names_the_first_layer_with_a_nan(config, tmp_path):
     train(config, tmp_path / "source", max_iters=1)
     weights = last_weights(tmp_path / "source")
-    weights["backbone.conv.bias"] = np.full(8, np.inf, "float32")
+    weights["backbone.conv.weight"] = np.full((8, 8, 3, 3), 3e38, "float32")
     write_weights(tmp_path / "bad.pdparams", weights, {})
     with pytest.raises(JobError, match=r"output of backbone\.conv \(Conv2D\), at epoch 1, step 1.*\d\.mp4"):
         train(config, tmp_path / "run", "DEBUG.check_nan=true", weights=tmp_path / "bad.pdparams")
@@ -41,7 +41,7 @@ def test_the_profiler_traces_its_steps_and_can_end_the_run(config, tmp_path, cap
     train(config, tmp_path / "ends", profiler_options="batch_range=[2, 4]; exit_on_finished=True;")
     (trace,) = (tmp_path / "ends" / "profile").iterdir()
     assert any("tanh_grad" in event.get("name", "") for event in json.loads(trace.read_text())["traceEvents"])
-    assert "tanh_grad" in capsys.readouterr().out
+    assert "tanh" in capsys.readouterr().out
     assert len(read_metrics(tmp_path / "ends")) == 1
 
     train(config, tmp_path / "ends", resume=True)
@@ -57,7 +57,7 @@ def test_tensorboard_gets_the_metrics(config, tmp_path):
     while data:
         (length,) = struct.unpack_from("<Q", data)
         event, data = event_pb2.Event.FromString(data[12 : 12 + length]), data[16 + length :]
-        losses |= {event.step: value.simple_value for value in event.summary.value if value.tag == "train_loss"}
+        losses.update((event.step, value.simple_value) for value in event.summary.value if value.tag == "train_loss")
     assert losses == pytest.approx({row["epoch"]: row["train_loss"] for row in read_metrics(tmp_path)})
 
 

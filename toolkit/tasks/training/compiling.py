@@ -10,7 +10,7 @@ from toolkit.errors import ConfigError
 
 def compile_backbones(model: paddle.nn.Layer) -> None:
     """Compile afresh. A graph has the clip length and the BatchNorm split built in, so each phase needs its own."""
-    backbones = [layer for name, layer in model.named_sublayers() if name.split(".")[-1] == "backbone"]
+    backbones = [layer.backbone for layer in model.sublayers(include_self=True) if hasattr(layer, "backbone")]
     if not backbones:
         raise ConfigError(f"to_static: {type(model).__name__} has no backbone to compile. Set to_static: false.")
     for backbone in backbones:

@@ -64,18 +64,35 @@ def check_options(cfg: Config, options: Options) -> None:
         raise ConfigError("PARALLEL.sync_batch_norm joins the batches that --multigrid splits. Drop one of them.")
 
 
-def plan_run(cfg: Config, options: Options) -> Plan:
-    if options.train_dali and (dali := cfg.get("DALI_LOADER")):
+def check_linear_fit(options: Options) -> None:
+    given = {
+        "--amp": options.amp,
+        "--multigrid": options.multigrid,
+        "--fleet": options.parallel.strategy == "fleet",
+        "--train_dali": options.train_dali,
+        "--max_iters": options.max_iters is not None,
+        "-p": options.profiler is not None,
+        "--nproc": ranks.world_size() > 1,
+    }
+    if flag := next((flag for flag, value in given.items() if value), None):
+        raise ConfigError(
+            f"LINEAR_FIT solves for the last layer in one pass, so {flag} does not apply. Drop it, or train by "
+            "gradient descent with -o LINEAR_FIT=null."
+        )
+
+
+def plan_run(cfg: Config, *, multigrid: bool, train_dali: bool) -> Plan:
+    if train_dali and (dali := cfg.get("DALI_LOADER")):
         batch_size, frames, size, multiple = dali.batch_size, dali.num_seg * dali.seglen, (dali.target_size,) * 2, 1
     else:
         pipeline = _pipeline(cfg, "train")
         batch_size, frames, size = cfg.DATASET.batch_size, pipeline.frames, pipeline.size
         multiple = pipeline.layout.slow_alpha or 1
-    if options.multigrid and (not frames or not size or size[0] != size[1]):
+    if multigrid and (not frames or not size or size[0] != size[1]):
         raise ConfigError("--multigrid needs PIPELINE.train to end in a square crop, such as RandomCrop.")
     crop = size[0] if size else 0
     return plan_phases(
-        cfg, frames=frames, crop=crop, batch_size=batch_size, multigrid=options.multigrid, frame_multiple=multiple
+        cfg, frames=frames, crop=crop, batch_size=batch_size, multigrid=multigrid, frame_multiple=multiple
     )
 
 
