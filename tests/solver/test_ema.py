@@ -17,19 +17,7 @@ def test_the_decay_ramps_up_to_its_value_and_covers_statistics():
     filled(model, 1)
     average.update()
     average.update()
-    assert average.weights()["_mean"] == pytest.approx(1 - 0.1 * 0.15)
-
-
-def test_applied_lends_the_average_and_gives_the_weights_back():
-    model = filled(paddle.nn.Linear(2, 2), 3)
-    average = WeightAverage(model, decay=0.9)
-    filled(model, 5)
-    with pytest.raises(KeyError), average.applied():
-        assert model.weight.numpy() == pytest.approx(3)
-        raise KeyError
-    assert model.weight.numpy() == pytest.approx(5)
-    assert not model.weight.stop_gradient
-    assert average.weights()["weight"] == pytest.approx(3)
+    assert average.arrays()["_mean"] == pytest.approx(1 - 0.1 * 0.15)
 
 
 def test_a_restored_average_goes_on_identically():
@@ -50,4 +38,4 @@ def test_updates_too_small_for_half_precision_are_kept():
     average.restore({**average.arrays(), "@updates": np.array([10**6])})
     filled(model, 2)
     average.update()
-    assert average.weights()["weight"] == pytest.approx(1.0001, abs=1e-6)
+    assert average.arrays()["weight"] == pytest.approx(1.0001, abs=1e-6)

@@ -45,7 +45,9 @@ def create(folder, *names):
 @pytest.mark.parametrize("model_name", ["net", "another"])
 def test_a_new_run_moves_the_old_one_aside_and_leaves_other_files(tmp_path, caplog, model_name):
     finished_run(tmp_path)
-    create(tmp_path, "report.html", "test/metrics.json", "debug/epoch_00001_step_000010.npz")
+    create(
+        tmp_path, "report.html", "test/metrics.json", "export/reelkit_onnx.json", "debug/epoch_00001_step_000010.npz"
+    )
     old = contents(tmp_path)
     others = {"notes.txt", "test/clip.mp4", "kinetics_best.pdparams", "export/sales.csv", "debug/core"}
     create(tmp_path, *others)

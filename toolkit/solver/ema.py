@@ -1,7 +1,6 @@
 """An exponential moving average of a model's weights."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 
 import numpy as np
 import paddle
@@ -28,34 +27,15 @@ class WeightAverage:
         for key, tensor in self._live().items():
             self._average[key].lerp_(tensor.astype("float32"), weight)
 
-    def weights(self) -> dict[str, np.ndarray]:
-        """The averaged weights by state key."""
-        return {key: tensor.numpy() for key, tensor in self._average.items()}
-
     def arrays(self) -> dict[str, np.ndarray]:
-        """All that `restore` needs."""
-        return {**self.weights(), _UPDATES: np.array([self._updates])}
+        """The averaged weights by state key, and the count of updates."""
+        return {key: tensor.numpy() for key, tensor in self._average.items()} | {_UPDATES: np.array([self._updates])}
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
         self._updates = int(arrays[_UPDATES][0])
         for key, tensor in self._average.items():
             tensor.set_value(arrays[key])
 
-    @contextmanager
-    def applied(self) -> Iterator[None]:
-        """Give the model the averaged weights, and its own back afterwards."""
-        own = {key: tensor.detach().clone() for key, tensor in self._live().items()}
-        self._assign(self._average)
-        try:
-            yield
-        finally:
-            self._assign(own)
-
     def _live(self) -> dict[str, paddle.Tensor]:
         # Looked up each time, because multigrid training swaps the BatchNorm layers between phases.
         return {key: tensor for key, tensor in self._model.state_dict().items() if tensor.is_floating_point()}
-
-    @paddle.no_grad()
-    def _assign(self, values: Mapping[str, paddle.Tensor]) -> None:
-        for key, tensor in self._live().items():
-            paddle.assign(values[key].astype(tensor.dtype), tensor)

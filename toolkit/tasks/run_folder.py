@@ -19,6 +19,8 @@ from toolkit.config.write import write_config
 from toolkit.errors import ConfigError, JobError, ReelkitError
 from toolkit.runtime.files import PARTIAL_SUFFIX, atomic_write
 from toolkit.tasks.checkpoints import PADDLEVIDEO_STATE, STATE, WEIGHTS, Checkpoints, TrainingState, saved_files
+from toolkit.tasks.export.description import description_name
+from toolkit.tasks.export.runners import FILES
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,7 @@ _RESULTS = (
     "test/metrics.json",
     "test/predictions.csv",
     "test/report.html",
+    *(f"export/{name}" for kind, names in FILES.items() for name in (*names, description_name(kind))),
     "debug/epoch_*_step_*.npz",
     "profile/*.paddle_trace.json",
     "tensorboard/events.out.tfevents.*",

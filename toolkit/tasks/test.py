@@ -14,6 +14,7 @@ from toolkit.runtime.log import start_logging
 from toolkit.tasks.data import open_split, settle_classes
 from toolkit.tasks.evaluate import Evaluation, evaluate
 from toolkit.tasks.report.testing import write_test_report
+from toolkit.tasks.testing.compiled import fastest_scorer
 from toolkit.tasks.testing.results import summary, write_results
 from toolkit.tasks.trained import adopt_classes, trained_model
 
@@ -35,7 +36,7 @@ def test_model(cfg: Config, weights: str | os.PathLike[str]) -> dict[str, Any]:
     model = trained_model(cfg, weights)
     ranks.join()
     with watchdog.watched():
-        evaluation = evaluate(model, cfg, dataset, split="test")
+        evaluation = evaluate(model, cfg, dataset, split="test", scorer=fastest_scorer(model, cfg, len(dataset)))
         if ranks.rank() == 0:
             _publish(cfg, dataset, evaluation, weights)
     return evaluation.metrics

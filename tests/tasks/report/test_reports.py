@@ -80,7 +80,7 @@ def test_one_epoch_of_images_without_validation(tmp_path, caplog):
     write_history(tmp_path, 1)
     write_training_report(run_config(tmp_path, seed=0), dataset_of(["a", "b"], 3, frames=1, dtype=np.float32))
     page = Page(tmp_path / "report.html")
-    assert (len(page.pictures("svg+xml")), len(page.pictures("jpeg"))) == (2, 3)
+    assert (len(page.pictures("svg+xml")), len(page.pictures("jpeg"))) == (0, 3)
     assert not caplog.records
 
 

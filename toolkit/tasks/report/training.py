@@ -45,8 +45,9 @@ def _headline(folder: Path, evaluation: Evaluation | None) -> Markup:
     tiles = accuracy_tiles(evaluation, "Validation top-1") if evaluation else []
     if not evaluation and (losses := _points(history, "train_loss")):
         tiles.append(tile("Training loss", f"{losses[-1][1]:.3f}", "no accuracy without --validate"))
-    best = max(_points(history, "val_top1"), key=lambda point: point[1], default=None)
-    tiles.append(tile("Epochs", str(len(history)), f"best at epoch {best[0]}" if best else ""))
+    best = max(_points(history, "val_top1")[::-1], key=lambda point: point[1], default=None)  # The later wins a tie.
+    if len(history) > 1:
+        tiles.append(tile("Epochs", str(len(history)), f"best at epoch {best[0]}" if best else ""))
     if speeds := [speed for _, speed in _points(history, "samples_per_second")]:
         seconds = round(sum(value for _, value in _points(history, "seconds")))
         tiles.append(tile("Time", str(timedelta(seconds=seconds)), f"{np.median(speeds):,.1f} samples a second"))
@@ -57,6 +58,8 @@ def _curves(folder: Path) -> Markup | None:
     from toolkit.tasks.report import plots  # Here, so that a broken matplotlib costs only the charts.
 
     history, charts = read_history(folder), []
+    if len(history) < 2:
+        return None
     for title, keys in _CHARTS.items():
         if series := {name: points for name, key in keys.items() if (points := _points(history, key))}:
             charts.append(plots.curve(title, series, percent="accuracy" in title))
