@@ -71,6 +71,15 @@ def test_a_changed_model_or_class_list_is_refused_but_a_moved_pretrained_file_is
         Checkpoints(cfg).newest()
     with pytest.raises(ConfigError, match=r"class list\[0\] was 'a' and is now 'b'"):
         Checkpoints(run_config(tmp_path, DATASET={"class_names": ["b", "a"]})).newest()
+    with pytest.raises(ConfigError, match=r"OPTIMIZER\.name was None and is now 'AdamW'"):
+        Checkpoints(run_config(tmp_path, OPTIMIZER={"name": "AdamW"})).newest()
+
+
+@pytest.mark.parametrize("metadata", [None, {"state": {}}, {"state": {"version": "1"}}, {"state": {"version": 1}}])
+def test_another_kind_of_file_under_a_states_name_is_refused(tmp_path, metadata):
+    files.write_weights(tmp_path / "net_epoch_00001.pdstate", state_at(1).weights, metadata)
+    with pytest.raises(WeightsError, match="training state"):
+        Checkpoints(run_config(tmp_path, resume_epoch=1)).newest()
 
 
 @pytest.mark.parametrize(("owner", "constant"), [(module, "STATE_VERSION"), (files, "FORMAT_VERSION")])

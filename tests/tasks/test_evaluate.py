@@ -7,7 +7,7 @@ import numpy as np
 import paddle
 import pytest
 
-from toolkit import get_config, test_model
+from toolkit import METRIC, get_config, test_model
 from toolkit.errors import DataError, JobError, WeightsError
 from toolkit.tasks.data import open_split
 from toolkit.tasks.evaluate import evaluate, mean_probabilities
@@ -129,6 +129,19 @@ def test_the_metric_in_the_docs_works(config_path):
     metrics = evaluated(config_path, f"imports={[*cfg.imports, str(source)]}", "METRIC.name=MeanRecall").metrics
     assert metrics["mean_recall"] == pytest.approx(np.mean([row["recall"] for row in metrics["per_class"].values()]))
     json.dumps(metrics)
+
+
+def test_a_users_metric_gives_valid_json_and_cannot_replace_the_standard_keys(config_path):
+    @METRIC.register()
+    class Careless:
+        def update(self, labels, predicted, probabilities):
+            predicted[:] = labels
+
+        def result(self):
+            return {"top1": 2.0, "undefined": np.float32("nan"), "counts": {0: np.arange(2)}}
+
+    metrics = evaluated(config_path, "METRIC.name=Careless").metrics
+    assert metrics == evaluated(config_path).metrics | {"undefined": None, "counts": {"0": [0, 1]}}
 
 
 @pytest.mark.parametrize(("samples", "batch_size"), [(7, 2), pytest.param(2, 1, marks=pytest.mark.slow)])

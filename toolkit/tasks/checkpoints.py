@@ -112,7 +112,10 @@ class Checkpoints:
             weights, optimizer = read_paddlevideo_state(saved.path.with_suffix(WEIGHTS), saved.path)
             state = TrainingState(saved.epoch, 0, None, weights, optimizer)
         else:
-            state = self._read_own(saved.path)
+            try:
+                state = self._read_own(saved.path)
+            except (KeyError, TypeError, AttributeError) as error:
+                raise WeightsError(f"{saved.path} is not laid out as a training state ({error!r}).") from error
         # The best weights may come from a later epoch than this state, and must not give way to worse ones.
         state.best = max((score for score in (state.best, self.best_score()) if score is not None), default=None)
         return state
@@ -138,6 +141,9 @@ class Checkpoints:
         changes = [
             *_differences("the class list", metadata["class_names"], self._class_names()),
             *_differences("MODEL", metadata["config"]["MODEL"], plain(self._cfg.MODEL)),
+            *_differences(
+                "OPTIMIZER.name", *(c.get("OPTIMIZER", {}).get("name") for c in (metadata["config"], self._cfg))
+            ),
         ]
         if changes:
             raise ConfigError(

@@ -148,11 +148,14 @@ class _Tally:
 
 
 def _plain(value: Any) -> Any:
+    """A metric's value in the types of JSON, which has no NaN."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    return value.tolist() if hasattr(value, "tolist") else value
+    return None if isinstance(value, float) and not np.isfinite(value) else value
 
 
 def _loader(cfg: Config, dataset: Any, split: str) -> Any:

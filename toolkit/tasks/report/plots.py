@@ -9,7 +9,6 @@ from typing import Any
 
 import matplotlib.style
 import numpy as np
-from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.figure import Figure
@@ -75,7 +74,7 @@ def labelled_matrix(counts: np.ndarray, samples: np.ndarray, names: Sequence[str
         labels, places = [_shortened(name) for name in names], np.arange(len(names))
         axes.set_xticks(places, labels, color=_INK)
         if max(map(len, labels)) * len(labels) > _CHARACTERS_PER_INCH * side:
-            setp(axes.get_xticklabels(), rotation=45, ha="right", rotation_mode="anchor")
+            axes.set_xticks(places, labels, rotation=45, ha="right", rotation_mode="anchor")
         axes.set_yticks(places, labels, color=_INK)
         axes.hlines(places[1:] - 0.5, -0.5, len(names) - 0.5, color="white")
         axes.vlines(places[1:] - 0.5, -0.5, len(names) - 0.5, color="white")
