@@ -1,5 +1,6 @@
 """Flags to one task. The only place that turns an error into an exit status."""
 
+import io
 import os
 import sys
 import traceback
@@ -16,6 +17,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     from toolkit.cli.commands import run
     from toolkit.runtime.log import printable_lines, start_logging
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A file name need not fit the terminal's encoding.
     start_logging()
     try:
         return run(flags, words)

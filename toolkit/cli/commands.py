@@ -58,7 +58,7 @@ def _config(flags: Namespace, overrides: list[str]) -> Config:
     if flags.mode == "check":
         from toolkit.tasks.auto.survey import holds_images
 
-        return get_config("base/image" if holds_images(flags.data) else "base/video", overrides)
+        return get_config("auto/image" if holds_images(flags.data) else "auto/video", overrides)
     raise ConfigError("Give a config with -c. To go on from an earlier run, give its config.yaml.")
 
 
