@@ -27,7 +27,7 @@ class Config(dict[str, Any]):
     def __setitem__(self, key: str, value: Any) -> None:
         super().__setitem__(key, _as_node(value))
 
-    def update(self, *mappings: Any, **values: Any) -> None:  # type: ignore[override]
+    def update(self, *mappings: Any, **values: Any) -> None:
         for key, value in dict(*mappings, **values).items():
             self[key] = value
 

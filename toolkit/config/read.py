@@ -59,7 +59,7 @@ def merge(base: Config, changes: Config) -> Config:
     """Mappings merge and all else replaces. A section that names another component starts afresh."""
     result = base.copy()
     for key, value in changes.items():
-        old = base.get(key)
+        old: Any = base.get(key)
         both_sections = isinstance(old, Config) and isinstance(value, Config)
         if both_sections and old.get("name") in (None, value.get("name", old.get("name"))):
             value = merge(old, value)

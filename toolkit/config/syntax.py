@@ -67,7 +67,7 @@ class _Builder:
         return f"{self.name}, line {mark.line + 1}" if self.numbered and mark else self.name
 
     def document(self) -> Any:
-        documents = []
+        documents: list[Any] = []
         for event in self.events:
             if isinstance(event, yaml.NodeEvent) and (value := self.node(event, 0)) is not None:
                 if documents:

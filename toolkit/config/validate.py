@@ -60,7 +60,7 @@ def _sections(node: Config, schema: type[BaseModel], where: str) -> Iterator[_Pl
     for key, field in schema.model_fields.items():
         for kind in (field.annotation, *get_args(field.annotation)):
             if type(kind) is type(BaseModel) and isinstance(child := node.get(key) or Config(), Config):
-                yield from _sections(child, kind, f"{where}.{key}".lstrip("."))  # type: ignore[arg-type]
+                yield from _sections(child, kind, f"{where}.{key}".lstrip("."))
 
 
 def _components(cfg: Config, split_keys: Collection[str]) -> Iterator[_Place]:

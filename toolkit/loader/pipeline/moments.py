@@ -63,7 +63,7 @@ class MotionSheets(GeometryOp):
         if draft.shape is not None:
             raise ConfigError("--multigrid cannot thin out the frames of a moment. Train without it.")
         if (factor := _WORKING_SIDE / min(draft.size)) < 1:
-            draft.resize(*(round(side * factor) for side in draft.size), Filter())
+            draft.resize(round(draft.size[0] * factor), round(draft.size[1] * factor), Filter())
         views = draft.pixels()
         draft.adopt(np.stack([self._pictures(frames.reshape(-1, _MOMENT, *frames.shape[1:])) for frames in views]))
 

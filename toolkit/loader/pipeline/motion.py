@@ -70,7 +70,7 @@ def _flow(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     finder.setFinestScale(0)
     finder.setVariationalRefinementIterations(2)
     flow = finder.calc(_small(start), _small(end), None)
-    return flow * np.float32([start.shape[1] / flow.shape[1], start.shape[0] / flow.shape[0]])
+    return flow * np.array([start.shape[1] / flow.shape[1], start.shape[0] / flow.shape[0]], np.float32)
 
 
 def _places(grid: tuple[int, ...], frame: tuple[int, ...]) -> np.ndarray:

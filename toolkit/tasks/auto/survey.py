@@ -81,7 +81,7 @@ def _look_like_frames(folders: list[str], pictures: list[str]) -> bool:
             first.shape == second.shape and np.abs(first - second).mean() <= 0.75 * np.abs(first - first.mean()).mean()
         )
         likenesses.append(float(alike))
-    return not likenesses or np.mean(likenesses) >= 0.5
+    return not likenesses or 2 * sum(likenesses) >= len(likenesses)
 
 
 def survey(train: Dataset, valid: Dataset | None) -> Survey:

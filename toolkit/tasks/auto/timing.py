@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import paddle
@@ -36,9 +37,7 @@ def training_seconds(cfg: Config, typical: Sequence[int]) -> float:
     optimizer = paddle.optimizer.AdamW(parameters=model.parameters())
     reading, sample = _reading(open_split(cfg, "train"), typical, cfg.DATASET.num_workers)
     size = cfg.DATASET.batch_size
-    batch = Batch(
-        *(np.repeat(array, size, axis=0) for array in (sample.pixels, sample.labels, sample.indices)), sample.layout
-    )
+    batch = replace(sample, pixels=sample.pixels.repeat(size, axis=0), labels=sample.labels.repeat(size))
 
     def step() -> object:
         loss = model(batch.to_model(), mode="train")["loss"]
