@@ -12,6 +12,7 @@ from toolkit.modeling.cpu.onednn import Arg, Layout, Spec, channels_last, copy, 
 _TRAINING, _INFERENCE, _BACKWARD = 64, 96, 128
 _DIRECT, _RELU_BY_OUTPUT, _MAX, _MEAN_OF_REAL_PIXELS, _ADD = 0x1, 0x100, 0x1FF, 0x3FF, 0x1FFF0
 _GIVEN_STATISTICS, _SCALE_AND_SHIFT, _THEN_RELU = 1, 2 | 4, 8
+_VECTOR = 16
 
 
 def convolved_shape(conv: nn.Layer, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -32,12 +33,14 @@ def convolve(
         return copy(array, channels_last(array.shape, np.uint16)) if bfloat16 else array
 
     def chosen(array: np.ndarray) -> Layout:
-        # Channels-first arrays have to be converted anyway, and so do groups too narrow to fill a vector.
-        ready = array.strides[1] == array.itemsize and conv._groups == 1
+        # With channels-last arrays whose channels do not fill its vectors, oneDNN 3.6 can overrun its scratch memory.
+        # Left to choose, it pads them. Groups and channels-first arrays have to be converted anyway.
+        whole_vectors = all(channels % _VECTOR == 0 for channels in weights.shape[:2])
+        ready = array.strides[1] == array.itemsize and conv._groups == 1 and whole_vectors
         return layout(array) if ready else layout(array)._replace(strides=None)
 
-    source, target, x = chosen(x), chosen(y), factor(x)
     weights, bias = grouped(view(conv.weight)), {} if conv.bias is None else {Arg.BIAS: view(conv.bias)}
+    source, target, x = chosen(x), chosen(y), factor(x)
     filters, offsets = Layout(weights.shape), Layout(y.shape[1:2]) if bias else None
     # What is multiplied may be bfloat16; what is summed into is always float32.
     source_in, filters_in, target_in = (part._replace(itemsize=x.itemsize) for part in (source, filters, target))
