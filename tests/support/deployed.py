@@ -1,17 +1,23 @@
 """Weights of a tiny model that needs no training to tell its inputs apart, for predicting, exporting and serving."""
 
 import csv
+import warnings
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import paddle
 import pytest
+from paddle import nn
 
 from toolkit import build_model, get_config, test_model
 from toolkit.config.node import plain
+from toolkit.loader.media.source import ArraySource
 from toolkit.modeling.weights.files import write_weights
 from toolkit.modeling.weights.load import state_arrays
+from toolkit.tasks.predict.preprocessing import Preprocessing
 
+from support.media import moving_frames
 from support.tiny import write_config
 
 NARROW_TSM = ("MODEL.backbone.width=4", "MODEL.backbone.blocks=[1,1]", "MODEL.head.in_channels=8")
@@ -23,10 +29,25 @@ needs_converter = pytest.mark.skipif(not find_spec("paddle2onnx"), reason="paddl
 def write_random_weights(cfg, path, seed=0):
     """Every weight is drawn afresh: a new model's zeroed layers and tiny classifier would hide a wrong graph."""
     rng = np.random.default_rng(seed)
-    arrays = state_arrays(build_model(cfg.MODEL, pretrained=False))
-    drawn = {name: _draw(rng, name, array) if array.dtype.kind == "f" else array for name, array in arrays.items()}
-    write_weights(path, drawn, {"config": plain(cfg), "class_names": cfg.DATASET.get("class_names"), "epoch": 1})
+    model = build_model(cfg.MODEL, pretrained=False)
+    floats = {name: array for name, array in state_arrays(model).items() if array.dtype.kind == "f"}
+    model.set_state_dict(state_arrays(model) | {name: _draw(rng, name, array) for name, array in floats.items()})
+    _fit_batch_norms(model, Preprocessing(cfg))
+    metadata = {"config": plain(cfg), "class_names": cfg.DATASET.get("class_names"), "epoch": 1}
+    write_weights(path, state_arrays(model), metadata)
     return Path(path)
+
+
+def _fit_batch_norms(model, preprocessing):
+    """With arbitrary statistics the signal fades, and a deep model gives every input the same answer."""
+    model.eval()
+    for layer in model.sublayers():
+        if isinstance(layer, nn.BatchNorm2D | nn.BatchNorm3D):
+            layer.training, layer._momentum, layer._use_global_stats = True, 0.0, False
+    views = np.stack([preprocessing.views(ArraySource(moving_frames(12, seed=seed)))[0] for seed in range(8)])
+    with paddle.no_grad(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "When training, we now always track")
+        model(preprocessing.pipeline.layout.inputs(paddle.to_tensor(views)), mode="test")
 
 
 def _draw(rng, name, array):
@@ -52,7 +73,7 @@ def scores_of_test(cfg, weights):
 
 
 def assert_agrees(predictor, tested):
-    assert tested
+    assert np.ptp([score for _, score in tested.values()]) > 2e-3, "the samples must score differently"
     for path, (name, score) in tested.items():
         found = predictor.probabilities(path)
         assert abs(found[predictor.class_names.index(name)] - score) < 1e-3

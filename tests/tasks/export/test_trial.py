@@ -2,7 +2,7 @@ import numpy as np
 import paddle
 import pytest
 
-from toolkit import Predictor
+from toolkit import ConfigError, Predictor
 from toolkit.errors import JobError
 from toolkit.loader.pipeline.clip import Layout
 from toolkit.tasks.export.compiled import compile_views
@@ -15,6 +15,7 @@ from support.deployed import assert_agrees, needs_converter, scores_of_test, tin
 from support.media import moving_frames
 
 SATURATED = Outputs(np.array([[1.0, 0.0]]), np.array([[90.0, -90.0]]), np.ones((1, 4)))
+NO_CROP = "PIPELINE.test.transform.1={Scale: {short_size: 32, fixed_ratio: false}}"
 VIEWS = np.stack([moving_frames(4, (32, 32), seed) for seed in range(3)])
 
 
@@ -86,10 +87,16 @@ def test_an_op_that_does_not_convert_is_named(tmp_path, monkeypatch):
     "overrides",
     [
         ["MODEL.backbone.data_format=NHWC", "PIPELINE.test.transform.2.Image2Array.transpose=false"],
-        ["PIPELINE.test.transform.1={Scale: {short_size: 32, fixed_ratio: false}}"],
+        [NO_CROP, "MODEL.backbone={name: ResNet, depth: 18, width: 4, blocks: [1, 1]}"],
     ],
     ids=["channels-last", "no-crop"],
 )
 def test_unusual_layouts(tmp_path, overrides, format):
     cfg, weights = tiny_weights(tmp_path, *overrides)
     assert_agrees(Predictor(export_model(cfg, weights, format)), scores_of_test(cfg, weights))
+
+
+@needs_converter
+def test_onnx_needs_a_fixed_size_for_the_shift(tmp_path):
+    with pytest.raises(ConfigError, match="CenterCrop"):
+        export_model(*tiny_weights(tmp_path, NO_CROP), "onnx")

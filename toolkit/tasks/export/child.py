@@ -18,6 +18,7 @@ from toolkit.tasks.export.runners import FILES, Format, Outputs, open_runner
 TRIAL_INPUTS, TRIAL_OUTPUTS = "trial_inputs.npz", "trial_outputs_{}.npz"
 _OPSET = 17
 _LINES_SHOWN = 8
+_OP_NAME = re.compile(r'"#": "1\.(?!a_)(\w+)"')
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -49,6 +50,9 @@ def convert_to_onnx() -> None:
     paddle.disable_signal_handler()
     program = Path(FILES["paddle"][0])
     program.write_text(json.dumps(json.loads(program.read_bytes(), object_hook=_narrow_pad_value)))
+    # The converter aborts on an op that it lacks, without saying which.
+    ops = sorted(set(_OP_NAME.findall(program.read_text())))
+    print(f"The graph's ops: {', '.join(ops)}", flush=True)
     # Asked to write the file itself, the converter would let its optimiser install packages.
     model = onnx.load_from_string(paddle2onnx.export(*FILES["paddle"], opset_version=_OPSET))
     for output, name in zip(model.graph.output, Outputs._fields, strict=True):

@@ -5,7 +5,7 @@ import json
 import os
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import AwareDatetime, BaseModel, PositiveInt, ValidationError
 
@@ -21,7 +21,7 @@ class Input(BaseModel):
     """The graph takes RGB pixels `[batch, views, frames, height, width, 3]`. A size of None is free."""
 
     name: str
-    dtype: Literal["uint8", "float32"]
+    dtype: str
     frames: PositiveInt
     size: tuple[PositiveInt, PositiveInt] | None
 

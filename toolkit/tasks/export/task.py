@@ -51,6 +51,8 @@ def export_model(cfg: Config, weights: str | os.PathLike[str], format: Format = 
     if (channels_first := _channels_first(cfg.MODEL)) != plain(cfg.MODEL):
         cfg.MODEL, layout = channels_first, replace(layout, axes="tchw")
     model, class_names = load_trained(cfg, weights, pipeline.frames)
+    if format == "onnx" and pipeline.size is None:
+        _refuse_shift(model)
     deployed, inputs = Deployed(model, layout), _trial_inputs(preprocessing)
     trial = Trial(deployed.eager_outputs, inputs)
     spec = Input(name=INPUT, dtype=inputs[0].dtype.name, frames=pipeline.frames, size=pipeline.size)
@@ -95,6 +97,16 @@ def _check_request(weights: object, format: str) -> None:
     raise ConfigError("--format onnx needs the converter and a runtime: pip install paddle2onnx onnxruntime")
 
 
+def _refuse_shift(model: Any) -> None:
+    from toolkit.modeling.layers import TemporalShift
+
+    if any(isinstance(layer, TemporalShift) and layer.num_seg > 1 for layer in model.sublayers()):
+        raise ConfigError(
+            "ONNX takes the temporal shift only at a fixed frame size, and PIPELINE.test does not crop. "
+            "Add a CenterCrop to it, or use --format paddle."
+        )
+
+
 def _channels_first(node: Any) -> Any:
     if isinstance(node, dict):
         return {
@@ -121,7 +133,8 @@ def _finish_onnx(staged: Path, trial: Trial) -> tuple[float, bool]:
     try:
         in_fresh_process(convert_to_onnx, staged, seconds=_SECONDS_TO_CONVERT)
     except JobError as error:
-        raise JobError(f"The conversion to ONNX failed; {error}\nReplace that op, or use --format paddle.") from error
+        advice = "docs/export.md lists the ops to avoid. Or use --format paddle."
+        raise JobError(f"The conversion to ONNX failed; {error}\n{advice}") from error
     return trial.check(staged, "onnx"), False
 
 
