@@ -1,15 +1,16 @@
 """PP-LCNetV2, for images and, with one temporal shift and optional attention over frames, as PP-TSMv2."""
 
 import re
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import paddle
 from paddle import ParamAttr, Tensor, nn
 from paddle.nn import functional as F
 from paddle.regularizer import L2Decay
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
+from toolkit.modeling.argument_types import Rate
 from toolkit.modeling.backbones.mobile_layers import ClipMean, SqueezeExcite, conv_bn, pointwise, round_channels
 from toolkit.modeling.layers import ConvBN, TemporalShift
 from toolkit.registry import BACKBONES
@@ -111,7 +112,7 @@ class PPLCNetV2(nn.Layer):
         depths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (2, 2, 6, 2),
         use_last_conv: bool = True,
         class_expand: PositiveInt = 1280,
-        dropout_prob: Annotated[float, Field(ge=0, lt=1)] = 0.2,
+        dropout_prob: Rate = 0.2,
         use_ssld: Literal[False] = False,
     ) -> None:
         super().__init__()
@@ -146,7 +147,7 @@ class PPLCNetV2(nn.Layer):
         return key.startswith("global_attention.")
 
     def translate(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """PaddleClas's first release named the stages stage1 to stage4."""
+        """Some versions of PaddleClas name the stages stage1 to stage4."""
         return {re.sub(r"^stage(\d)", lambda m: f"stages.{int(m[1]) - 1}", key): arrays[key] for key in arrays}
 
 

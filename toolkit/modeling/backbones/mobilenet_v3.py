@@ -1,11 +1,12 @@
 """MobileNetV3 (Howard et al., ICCV 2019), for images and, with a temporal shift, for PP-TSM."""
 
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from paddle import Tensor, nn
 from paddle.nn import functional as F
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
+from toolkit.modeling.argument_types import Rate
 from toolkit.modeling.backbones.mobile_layers import ClipMean, SqueezeExcite, conv_bn, pointwise, round_channels
 from toolkit.modeling.layers import TemporalShift
 from toolkit.registry import BACKBONES
@@ -80,7 +81,7 @@ class MobileNetV3(nn.Layer):
         scale: PositiveFloat = 1.0,
         inplanes: PositiveInt = 16,
         class_expand: PositiveInt = 1280,
-        dropout_prob: Annotated[float, Field(ge=0, lt=1)] | None = 0.2,
+        dropout_prob: Rate | None = 0.2,
     ) -> None:
         super().__init__()
         self.pretrained = pretrained

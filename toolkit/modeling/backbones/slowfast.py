@@ -10,10 +10,8 @@ from paddle.regularizer import L2Decay
 from pydantic import PositiveInt
 
 from toolkit.errors import ConfigError
+from toolkit.modeling.argument_types import Pair, Triple
 from toolkit.registry import BACKBONES
-
-Pair = tuple[PositiveInt, PositiveInt]
-Triple = tuple[PositiveInt, PositiveInt, PositiveInt]
 
 _BLOCKS = {50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}
 _MOST_TEMPORAL_BLOCKS = 6

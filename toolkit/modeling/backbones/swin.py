@@ -1,7 +1,6 @@
 """Video Swin Transformer (Liu et al., CVPR 2022)."""
 
 import math
-from typing import Annotated
 
 import cv2
 import numpy as np
@@ -9,16 +8,14 @@ import paddle
 from paddle import Tensor, nn
 from paddle.distributed.fleet.utils import recompute
 from paddle.nn import functional as F
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
 from toolkit.errors import ConfigError
+from toolkit.modeling.argument_types import Rate, Triple
 from toolkit.modeling.backbones.swin_windows import Windows, offset_rows, pad_to_multiple
 from toolkit.modeling.backbones.transformer_layers import DropPath, Mlp, drop_path_rates, linear, small_normal
 from toolkit.modeling.layers import freeze
 from toolkit.registry import BACKBONES
-
-Triple = tuple[PositiveInt, PositiveInt, PositiveInt]
-Rate = Annotated[float, Field(ge=0, lt=1)]
 
 
 class WindowAttention(nn.Layer):

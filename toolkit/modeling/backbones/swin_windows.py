@@ -24,7 +24,7 @@ def pad_to_multiple(x: Tensor, multiples: Sequence[int], first_axis: int = 1) ->
 def offset_rows(window: Sequence[int], tokens: int) -> Tensor:
     """For each pair of a window's first `tokens` tokens, the row of their offset in the bias table."""
     spans = [2 * side - 1 for side in window]
-    places = np.ravel_multi_index(tuple(np.indices(window).reshape(3, -1)), spans)
+    places = np.arange(math.prod(spans)).reshape(spans)[: window[0], : window[1], : window[2]].ravel()
     chosen = paddle.to_tensor(places[:tokens], dtype="int64")
     return chosen.unsqueeze(1) - chosen.unsqueeze(0) + int(places[-1])
 
@@ -38,7 +38,7 @@ class Windows:
         self.grid, self.sides, self.counts = list(grid), sides.tolist(), counts.tolist()
         self.shift = (sides // 2 * (counts > 1) * shifted).tolist()
         self.padded = (counts * sides).tolist()
-        self.nested = np.stack([counts, sides], axis=1).ravel().tolist()
+        self.nested = np.stack([counts, sides], axis=1).ravel().tolist()  # Each axis as (windows, side).
         self.tokens = math.prod(self.sides)
         self.mask = self._mask() if any(self.shift) else None
 

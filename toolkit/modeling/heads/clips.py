@@ -9,10 +9,9 @@ from paddle.nn import functional as F
 from pydantic import NonNegativeFloat, PositiveInt
 
 from toolkit.errors import ConfigError
+from toolkit.modeling.argument_types import Triple
 from toolkit.modeling.heads.base import BaseHead, ClassCount, Fraction
 from toolkit.registry import HEADS
-
-Triple = tuple[PositiveInt, PositiveInt, PositiveInt]
 
 _SLOWFAST_GROWTH = 32  # From its stem to its end, SlowFast multiplies the channels and divides the side by this.
 

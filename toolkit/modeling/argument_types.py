@@ -1,0 +1,9 @@
+"""Types that check the arguments of several families."""
+
+from typing import Annotated
+
+from pydantic import Field, PositiveInt
+
+Rate = Annotated[float, Field(ge=0, lt=1)]
+Pair = tuple[PositiveInt, PositiveInt]
+Triple = tuple[PositiveInt, PositiveInt, PositiveInt]
