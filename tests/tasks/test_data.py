@@ -71,6 +71,51 @@ def test_a_test_from_the_command_line_sees_only_the_held_out_clips(tmp_path):
         assert [row["path"] for row in csv.DictReader(table)] == [str(folder / path) for path in held_out]
 
 
+def test_another_runs_config_does_not_bring_training_clips_into_a_test(tmp_path):
+    tiny_config(tmp_path, train=15, valid=3)
+    folder, out = tmp_path / "data" / "train", tmp_path / "out"
+    assert main(["-c", str(tmp_path / "tiny.yaml"), "--data", str(folder), "--validate", "-o", "epochs=1"]) == 0
+    other = get_config(out / "config.yaml")
+    held_out = other.DATASET.held_out
+    other.DATASET.held_out = [min(paths(other, "train"))]
+    write_config(other, tmp_path / "other.yaml")
+    assert main(["-c", str(tmp_path / "other.yaml"), "--test", "-w", str(out / "tiny_best.pdparams")]) == 0
+    with open(out / "test" / "predictions.csv", encoding="utf-8-sig") as table:
+        assert [row["path"] for row in csv.DictReader(table)] == [str(folder / path) for path in held_out]
+
+
+def test_a_class_added_before_fine_tuning_is_validated_too(new_config, tmp_path):
+    first, second = new_config(), new_config("seed=3")
+    use_class_folders(first, clips(tmp_path / "d", "a", "b"))
+    held_out = paths(first, "valid")
+    use_class_folders(second, clips(tmp_path / "d", "c"), stored=plain(first))
+    assert held_out < paths(second, "valid")
+    assert open_split(second, "valid").labels.tolist() == [0, 0, 1, 1, 2, 2]
+
+
+def test_the_training_folder_is_not_tested_whole_when_its_held_out_samples_are_gone(new_config, tmp_path):
+    cfg = new_config()
+    use_class_folders(cfg, clips(tmp_path / "d", "a", "b"))
+    for sample in cfg.DATASET.held_out:
+        (tmp_path / "d" / sample).unlink()
+    with pytest.raises(DataError, match="none of the samples held out"):
+        use_class_folders(new_config(), tmp_path / "d", stored=plain(cfg), training=False)
+
+
+@pytest.mark.parametrize(
+    ("trained", "tested", "warning"),
+    [("d", "d/train", "was trained on this folder"), ("d/train", "e", "counts as a copy"), (None, "e", "sorted")],
+)
+def test_a_doubtful_test_is_pointed_out(new_config, tmp_path, caplog, trained, tested, warning):
+    clips(tmp_path, "d/train/a", "d/train/b", "d/val/a", "e/a", "e/b")
+    cfg = new_config()
+    if trained:
+        use_class_folders(cfg, tmp_path / trained)
+    assert warning not in caplog.text
+    use_class_folders(new_config(), tmp_path / tested, stored=plain(cfg), training=False)
+    assert warning in caplog.text
+
+
 def test_a_new_folder_is_tested_whole_with_the_models_ids(new_config, tmp_path):
     cfg = new_config()
     use_class_folders(cfg, clips(tmp_path / "d", "a", "b", "c"))

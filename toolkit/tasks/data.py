@@ -41,7 +41,14 @@ def use_class_folders(
     earlier = {**cfg.DATASET, **((stored or {}).get("DATASET") or {})}
     known = earlier.get("class_names") or (() if training else _listed_names(earlier))
     splits = FolderSplits(
-        root, _takes_images(cfg), cfg.seed, training, known, earlier.get("held_out") or (), stored is not None
+        root,
+        _takes_images(cfg),
+        cfg.seed,
+        training,
+        known_classes=known,
+        known_held_out=earlier.get("held_out") or (),
+        trained=stored is not None,
+        known_root=(earlier.get("train") or {}).get("root"),
     )
     names, sources = splits.class_names(), splits.sources()
     for split in SPLITS:

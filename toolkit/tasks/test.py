@@ -16,7 +16,7 @@ from toolkit.tasks.evaluate import Evaluation, evaluate
 from toolkit.tasks.report.testing import write_test_report
 from toolkit.tasks.testing.compiled import fastest_scorer
 from toolkit.tasks.testing.results import summary, write_results
-from toolkit.tasks.trained import adopt_classes, trained_model
+from toolkit.tasks.trained import adopt_classes, adopt_held_out, trained_model
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +31,7 @@ def test_model(cfg: Config, weights: str | os.PathLike[str]) -> dict[str, Any]:
     start_logging(cfg.log_level)
     # Stored names come first: ids taken from the order of today's training list might mean other classes.
     adopt_classes(cfg, weights)
+    adopt_held_out(cfg, weights)
     settle_classes(cfg)
     dataset = open_split(cfg, "test")
     model = trained_model(cfg, weights)

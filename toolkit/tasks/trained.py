@@ -49,6 +49,15 @@ def adopt_classes(cfg: Config, weights: Source) -> None:
     resolve(cfg)
 
 
+def adopt_held_out(cfg: Config, weights: Source) -> None:
+    """Take the weights' own split of a folder: another run's config holds out samples that they were trained on."""
+    stored = (carried_config(weights) or {}).get("DATASET") or {}
+    roots = {(data.get("train") or {}).get("root") for data in (stored, cfg.DATASET)}
+    if stored.get("held_out") and cfg.DATASET.get("held_out") and len(roots) == 1:
+        cfg.DATASET.held_out = stored["held_out"]
+        resolve(cfg)
+
+
 def trained_model(cfg: Config, weights: Source) -> Any:
     from toolkit.modeling.build import build_model
     from toolkit.modeling.weights.load import load_weights
