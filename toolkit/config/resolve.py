@@ -38,7 +38,7 @@ def resolve(cfg: Config) -> Config:
     if cfg.get("DATASET") is None:
         cfg.DATASET = Config()
     validate(cfg, split_keys=("test_mode", *COPIED_TO_SPLITS))
-    cfg.setdefault("output_dir", os.path.join("output", cfg.model_name))
+    _settle_output_dir(cfg)
     _share_with_splits(cfg)
     return cfg
 
@@ -55,6 +55,14 @@ def _run_imports(cfg: Config) -> None:
     names = cfg.get("imports") or []
     where = place(cfg, "imports", "")
     cfg.imports = [run_import(str(name), where) for name in (names if isinstance(names, list) else [names])]
+
+
+def _settle_output_dir(cfg: Config) -> None:
+    """The default is marked as such, so that it follows a `model_name` that is changed later."""
+    if "output_dir" not in cfg or cfg.source_of("output_dir") == f"the default {cfg.output_dir}":
+        default = os.path.join("output", cfg.model_name)
+        cfg.set_from(f"the default {default}", "output_dir", default)
+    cfg.output_dir = os.path.expanduser(cfg.output_dir)
 
 
 def _share_with_splits(cfg: Config) -> None:
