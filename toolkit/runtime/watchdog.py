@@ -178,6 +178,8 @@ class _Watchdog(threading.Thread):
         if not ours:
             self.join(5 * _TICK)
         if ranks.rank() > 0:
+            if self._failure and not ours:
+                self._end_job(*self._failure[1:])
             text = str(error) if ours else "".join(traceback.format_exception(error)).strip()
             self._own_error = text or type(error).__name__, 2 if isinstance(error, ReelkitError) else 1
             self.join(4 * _GRACE)

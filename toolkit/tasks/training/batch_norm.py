@@ -53,7 +53,7 @@ def split_batches(model: nn.Layer, splits: int) -> None:
     Only the layers' class changes, so the optimizer and the checkpoints see the same weights under the same keys.
     """
     for layer in learning_layers(model):
-        plain = getattr(layer, "unsplit_class", type(layer))
+        plain: Any = getattr(layer, "unsplit_class", type(layer))
         layer.__class__ = plain if splits == 1 else _split_class(plain, splits)
 
 

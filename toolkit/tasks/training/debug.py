@@ -42,7 +42,7 @@ class Inspector:
         if self._keys.check_nan and not _finite(loss):
             raise self._found("the loss, although every layer's output is finite")
         # Gradients flow backwards, so the last parameter that has one is nearest to the source.
-        for name, parameter in reversed(self._parameters.items() if self._check_gradients else []):
+        for name, parameter in reversed(self._parameters.items()) if self._check_gradients else ():
             if parameter.grad is not None and not _finite(parameter.grad):
                 raise self._found(f"the gradient of {name}")
         if self._dump is not None:
