@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import time
 from contextlib import redirect_stderr
 from typing import TypeVar
 
@@ -33,10 +34,23 @@ def join() -> None:
         paddle.distributed.init_parallel_env()
 
 
+def meet() -> None:
+    """Wait, however long it takes, until all CPU ranks are here. Gloo gives up after a fixed time, under a minute."""
+    if not in_group() or sys.modules["paddle"].distributed.get_backend() != "GLOO":
+        return
+    store = sys.modules["paddle"].base.core.create_or_get_global_tcp_store()
+    arrivals, pause = store.add("reelkit/arrivals", 1), 1e-4
+    everyone = -(-arrivals // world_size()) * world_size()
+    while arrivals < everyone:
+        time.sleep(pause)
+        arrivals, pause = store.add("reelkit/arrivals", 0), min(2 * pause, 0.005)
+
+
 def gather(value: T) -> list[T]:
     """Every rank's value, in rank order, on every rank."""
     if not in_group():
         return [value]
+    meet()
     values: list[T] = []
     sys.modules["paddle"].distributed.all_gather_object(values, value)
     return values
@@ -46,6 +60,7 @@ def broadcast(value: T) -> T:
     """Rank 0's value, on every rank."""
     if not in_group():
         return value
+    meet()
     values = [value]
     sys.modules["paddle"].distributed.broadcast_object_list(values, src=0)
     return values[0]
@@ -53,4 +68,5 @@ def broadcast(value: T) -> T:
 
 def barrier() -> None:
     if in_group():
+        meet()
         sys.modules["paddle"].distributed.barrier()

@@ -228,7 +228,7 @@ class _Watchdog(threading.Thread):
         frame = sys._current_frames()[self._watched]
         stack = [(outer.f_code.co_filename, line, outer.f_code.co_name) for outer, line in traceback.walk_stack(frame)]
         collectives = os.path.join("paddle", "distributed", "communication")
-        waiting = stack[0][2] == "backward" or any(collectives in file for file, _, _ in stack)
+        waiting = stack[0][2] in ("backward", "meet") or any(collectives in file for file, _, _ in stack)
         file, line, function = next((place for place in stack if not _in_library(place[0])), stack[0])
         return Pulse(ranks.rank(), _beats - self._first_beat, waiting, f"{file}:{line} in {function}")
 

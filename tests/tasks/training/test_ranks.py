@@ -1,5 +1,7 @@
 """Real processes over gloo. One job does all the runs, because starting it costs more than they do."""
 
+import sys
+
 import pytest
 
 from toolkit import get_config
@@ -9,7 +11,7 @@ from toolkit.tasks.evaluate import evaluate
 from toolkit.tasks.trained import trained_model
 
 from support.tiny import read_metrics, write_config
-from support.training import FAULTY, SMOOTH, difference, train, train_on_ranks
+from support.training import FAULTY, SMOOTH, bare_ranks, difference, train, train_on_ranks
 
 STRATEGIES = ("data_parallel", "fleet", "auto")
 HALVES = [*SMOOTH, "DATASET.batch_size=2"]
@@ -108,3 +110,10 @@ def test_three_ranks_with_an_uneven_share(tmp_path):
     train(config, tmp_path / "one", *SMOOTH, "DATASET.batch_size=9", validate=True)
     assert difference(tmp_path / "one", tmp_path / "three") < 1e-5
     assert [row["val_samples"] for row in read_metrics(tmp_path / "three")] == [2, 2]
+
+
+@pytest.mark.slow
+def test_ranks_wait_for_longer_than_gloo_would():
+    script = "import time; from toolkit.runtime.ranks import *; join(); time.sleep(65 * rank()); print(gather(rank()))"
+    with bare_ranks(2, [sys.executable, "-c", script]) as processes:
+        assert [process.communicate(timeout=300)[0] for process in processes] == ["[0, 1]\n"] * 2

@@ -89,6 +89,7 @@ class Learner:
         weight = self._strategy.loss_weight(batch, step.samples) / update.samples
         inputs = self._strategy.inputs(batch, step.batch_size)
         self._samples_seen += len(batch)
+        ranks.meet()  # Another rank may still be waiting for its data.
         with (
             nullcontext() if step is update.steps[-1] else self._strategy.accumulating(self._forward),
             nullcontext() if weight else batch_norm.kept_statistics(self.model),
