@@ -25,6 +25,7 @@ from toolkit.runtime.device import choose_device  # noqa: E402
 from toolkit.solver.ridge import fit_classifier  # noqa: E402
 
 Edit = Callable[[np.ndarray, np.random.Generator], np.ndarray]
+Features = dict[str, np.ndarray]  # For each stream, [clips, 1 or 2, frames, D].
 TILES = ("close-up", "differences", "flow", "whole-frame flow")
 
 
@@ -55,29 +56,31 @@ class Study:
         self.pipeline, self.model = build_pipeline(cfg.PIPELINE.test), build_model(cfg.MODEL)
         self.model.eval()
 
-    def features(self, edit: Edit = lambda frames, rng: frames, change: Any = None) -> np.ndarray:
+    def features(self, edit: Edit = lambda frames, rng: frames, change: Any = None) -> Features:
         import paddle
 
-        rows = []
+        clips = []
         with change or nullcontext(), paddle.no_grad():
             for number, path in enumerate(self.paths):
                 rng = np.random.default_rng(number)
                 with VideoReader(path) as video:
                     frames = np.ascontiguousarray(edit(video.read(range(len(video))), rng))
                     clip = self.pipeline.run(ArraySource(frames, video.fps), rng)
-                rows.append(self.model.embed(clip.layout.inputs(paddle.to_tensor(clip.pixels))).numpy())
-        return np.stack(rows)
+                clips.append(
+                    [s.numpy() for s in self.model.embed_frames(clip.layout.inputs(paddle.to_tensor(clip.pixels)))]
+                )
+        return dict(zip(self.model.streams, map(np.stack, zip(*clips, strict=True)), strict=True))
 
-    def report(self, title: str, features: np.ndarray, appearance: bool = True, tiles: tuple[str, ...] = TILES) -> None:
-        scene, *by_tile = np.split(features, self.model.streams["appearance"] + 512 * np.arange(4), axis=2)
-        streams = {"appearance": [scene] * appearance, "motion": [by_tile[TILES.index(tile)] for tile in tiles]}
-        sizes = {name: sum(part.shape[2] for part in parts) for name, parts in streams.items() if parts}
-        kept = np.concatenate([part for parts in streams.values() for part in parts], axis=2)
+    def report(self, title: str, streams: Features, damp: bool = True) -> None:
+        sizes = {name: frames.shape[-1] for name, frames in streams.items()}
+        means = np.concatenate([frames.mean(axis=2) for frames in streams.values()], axis=2)
         right = 0
         for person in np.unique(self.people):
             out = self.people == person
-            fitted = fit_classifier(kept[~out], self.labels[~out], self.labels.max() + 1, sizes)
-            right += ((kept[out, 0] @ fitted.weight + fitted.bias).argmax(axis=1) == self.labels[out]).sum()
+            seen = {name: frames[~out, 0] for name, frames in streams.items() if damp}
+            wobbles = {name: np.vstack(frames - frames.mean(axis=1, keepdims=True)) for name, frames in seen.items()}
+            fitted = fit_classifier(means[~out], self.labels[~out], self.labels.max() + 1, sizes, wobbles)
+            right += ((means[out, 0] @ fitted.weight + fitted.bias).argmax(axis=1) == self.labels[out]).sum()
         print(f"{title}: {right} of {len(self.labels)}", flush=True)
 
 
@@ -87,12 +90,16 @@ def main() -> None:
     study = Study(parser.parse_args().data)
     plain = study.features()
     mirrored = study.features(lambda frames, rng: frames[:, :, ::-1])
-    study.report("The recipe, with mirror images", np.concatenate([plain, mirrored], axis=1))
+    both = {name: np.concatenate([plain[name], mirrored[name]], axis=1) for name in plain}
+    study.report("The recipe, with mirror images", both)
     study.report("The recipe", plain)
-    study.report("Scenes only", plain, tiles=())
-    study.report("Motion only", plain, appearance=False)
-    for tile in TILES:
-        study.report(f"Without the tile of {tile}", plain, tiles=tuple(other for other in TILES if other != tile))
+    study.report("Without damping what varies within a clip", plain, damp=False)
+    for name, frames in plain.items():
+        study.report(f"Only {name}", {name: frames})
+    tiles = np.split(plain["motion"], len(TILES), axis=-1)
+    for place, tile in enumerate(TILES):
+        others = np.concatenate(tiles[:place] + tiles[place + 1 :], axis=-1)
+        study.report(f"Without the tile of {tile}", plain | {"motion": others})
     whole = patch.object(motion, "_moving_region", lambda c: motion._Square(c.shape[1] / 2, c.shape[0] / 2, c.shape[1]))
     study.report("Without cropping to the motion", study.features(change=whole))
     study.report("Hand-held and grey", study.features(hand_held))

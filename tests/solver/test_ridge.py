@@ -72,3 +72,21 @@ def test_classes_take_turns():
     labels = np.array([0] * 6 + [1] * 2 + [2])
     order = in_turns(labels, np.random.default_rng(0))
     assert (sorted(order), labels[order].tolist()) == (list(range(9)), [0, 1, 2, 0, 1, 0, 0, 0, 0])
+
+
+def test_what_varies_within_a_clip_is_not_taken_for_the_class():
+    rng = np.random.default_rng(4)
+    nuisance = np.linalg.qr(rng.normal(size=(40, 8)))[0].T
+
+    def frames(labels):
+        centres = 0.5 * np.eye(40)[labels][:, None] + 0.1 * rng.normal(size=(len(labels), 1, 40))
+        return centres + 3 * rng.normal(size=(len(labels), 8, 8)) @ nuisance
+
+    labels, unseen = np.arange(8) % 4, np.arange(400) % 4
+    clips, tests = frames(labels), frames(unseen).mean(axis=1)
+    means = clips.mean(axis=1, keepdims=True)
+    fits = [
+        fit_classifier(means, labels, 4, {"all": 40}, wobbles) for wobbles in ({}, {"all": np.vstack(clips - means)})
+    ]
+    blind, told = ((probabilities(fit, tests).argmax(axis=1) == unseen).mean() for fit in fits)
+    assert told > blind + 0.1

@@ -1,5 +1,6 @@
 """A recognizer with one backbone for what a clip shows, and another for how it moves."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import paddle
@@ -7,7 +8,7 @@ from paddle import Tensor
 from pydantic import PositiveInt
 
 from toolkit.errors import ConfigError
-from toolkit.modeling.recognizers import Recognizer
+from toolkit.modeling.recognizer_base import Recognizer
 from toolkit.modeling.weights.pretrained import load_pretrained
 from toolkit.registry import BACKBONES, RECOGNIZERS
 
@@ -41,17 +42,21 @@ class RecognizerTwoStream(Recognizer):
             load_pretrained(self.motion_backbone, source)
 
     def forward_net(self, x: Tensor) -> Tensor:
+        return self.head(paddle.concat([stream.mean(axis=1) for stream in self.embed_frames([x])], axis=1))
+
+    def embed_frames(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """Each stream's features `[N, frames, D]`, before their mean over time."""
+        x = inputs[0]
         self.check_clip_frames(x.shape[1])
         side = x.shape[-1] // 2
         sheets = x[:, self.scenes :].reshape([-1, *x.shape[2:]])
         tiles = [tile for row in (sheets[:, :, :side], sheets[:, :, side:]) for tile in row.split(2, axis=3)]
         motion = self.motion_backbone(paddle.stack(tiles, axis=1).reshape([-1, 3, side, side]))
         appearance = self.backbone(x[:, : self.scenes].reshape([-1, *x.shape[2:]]))
-        means = [
-            _pooled(appearance).reshape([-1, self.scenes, self.streams["appearance"]]).mean(axis=1),
-            _pooled(motion).reshape([-1, self.moments, self.streams["motion"]]).mean(axis=1),
+        return [
+            _pooled(appearance).reshape([-1, self.scenes, self.streams["appearance"]]),
+            _pooled(motion).reshape([-1, self.moments, self.streams["motion"]]),
         ]
-        return self.head(paddle.concat(means, axis=1))
 
     def check_clip_frames(self, frames: int) -> None:
         if frames != self.scenes + self.moments:

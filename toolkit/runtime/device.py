@@ -1,10 +1,14 @@
 """The choice between a GPU and the CPU."""
 
+import builtins
 import logging
 import os
 import warnings
 from functools import cache
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 from toolkit.runtime.cpu import keep_freed_memory
 
@@ -17,8 +21,7 @@ warnings.filterwarnings("ignore", "No ccache found|When training, we now always 
 @cache
 def choose_device() -> str:
     """Put Paddle on this rank's GPU if it has one, else on the tuned CPU. Returns "gpu" or "cpu"."""
-    import paddle
-
+    paddle = _import_paddle()
     cuda_build = paddle.device.is_compiled_with_cuda()
     if cuda_build and paddle.device.cuda.device_count() > 0:
         paddle.set_device(f"gpu:{os.environ.get('FLAGS_selected_gpus', '0').split(',')[0]}")  # noqa: SIM112
@@ -33,6 +36,21 @@ def choose_device() -> str:
     # Paddle starts on one thread if it was imported before the toolkit.
     paddle.base.core.set_num_threads(int(os.environ["OMP_NUM_THREADS"].split(",")[0]))
     return "cpu"
+
+
+def _import_paddle() -> ModuleType:
+    """On import, Paddle prints advice against the thread count that we chose, with no switch to turn it off."""
+    real_print = builtins.print
+
+    def filtered_print(*values: Any, **options: Any) -> None:
+        if "OMP_NUM_THREADS" not in str(values[:1]):
+            real_print(*values, **options)
+
+    builtins.print = filtered_print
+    try:
+        return import_module("paddle")
+    finally:
+        builtins.print = real_print
 
 
 def _has_nvidia_gpu() -> bool:

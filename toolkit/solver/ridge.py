@@ -39,15 +39,28 @@ def in_turns(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return by_class[np.argsort(turn, kind="stable")]
 
 
-def fit_classifier(features: np.ndarray, labels: np.ndarray, classes: int, streams: Mapping[str, int]) -> Classifier:
-    """`features` is `[samples, 1 or 2, D]`, the second being of the mirror image; `streams` splits D by name."""
-    mean, scale = _standardiser(features[:, 0], streams)
-    standard = (features - mean) * scale
+def fit_classifier(
+    features: np.ndarray,
+    labels: np.ndarray,
+    classes: int,
+    streams: Mapping[str, int],
+    wobbles: Mapping[str, np.ndarray] | None = None,
+) -> Classifier:
+    """`features` is `[samples, 1 or 2, D]`, the second being of the mirror image; `streams` splits D by name.
+
+    `wobbles` has, for a stream, rows of how single frames differ from the mean of their own clip.
+    """
+    ends = np.cumsum(list(streams.values()))[:-1]
+    mean = features[:, 0].mean(axis=0, dtype=np.float64)
+    parts = np.split(features - mean, ends, axis=2)
+    bases = [_basis(part[:, 0], (wobbles or {}).get(name)) for name, part in zip(streams, parts, strict=True)]
+    standard = np.concatenate([np.tensordot(part, basis, 1) for part, basis in zip(parts, bases, strict=True)], axis=2)
     compared = in_turns(labels, np.random.default_rng(0))[: max(_MOST_COMPARED, 3 * classes)]
     choice = min(_choices(standard[compared], labels[compared], classes, streams), key=lambda choice: choice.loss)
     rows, targets, _ = _problem(standard, labels, classes, streams, choice)
     solution = choice.sharpness * _solve(rows, targets, choice.penalty)
-    weight = solution[:-1] * (scale * _gains(streams, choice))[:, None]
+    by_stream = np.split(solution[:-1] * _gains(streams, choice)[:, None], ends)
+    weight = np.vstack([basis @ part for basis, part in zip(bases, by_stream, strict=True)])
     return Classifier(weight.astype(np.float32), (solution[-1] - mean @ weight).astype(np.float32), choice)
 
 
@@ -56,16 +69,20 @@ def log_loss(logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return np.log(np.exp(shifted).sum(axis=1)) - (shifted * targets).sum(axis=1)
 
 
-def _standardiser(features: np.ndarray, streams: Mapping[str, int]) -> tuple[np.ndarray, np.ndarray]:
-    """Each stream gets a mean squared length of 1. The floor keeps a nearly constant feature's noise small."""
-    scales = []
-    for spread in np.split(features.std(axis=0, dtype=np.float64), np.cumsum(list(streams.values()))[:-1]):
-        if spread.max() <= 1e-5:  # The stream is the same for every sample, but for rounding.
-            scales.append(np.zeros_like(spread))
-            continue
-        scale = 1 / (spread + 0.3 * spread.mean())
-        scales.append(scale / np.linalg.norm(spread * scale))
-    return features.mean(axis=0, dtype=np.float64), np.concatenate(scales)
+def _basis(centred: np.ndarray, wobble: np.ndarray | None) -> np.ndarray:
+    """The matrix that gives a stream a mean squared length of 1, and damps what varies within a clip.
+
+    Such variation cannot be the class, since a clip has one. The floors keep nearly constant features small.
+    """
+    spread = centred.std(axis=0)
+    if spread.max() <= 1e-5:  # The stream is the same for every sample, but for rounding.
+        return np.zeros((len(spread), len(spread)))
+    basis = np.diag(1 / (spread + 0.3 * spread.mean()))
+    if wobble is not None and np.abs(wobble).max() > 1e-5:
+        scaled = wobble * basis.diagonal()
+        variances, directions = np.linalg.eigh(scaled.T @ scaled)
+        basis = basis.diagonal()[:, None] * directions / np.sqrt(variances + 3 * variances.mean())
+    return basis / np.sqrt(np.square(centred @ basis).sum(axis=1).mean())
 
 
 def _gains(streams: Mapping[str, int], choice: Choice) -> np.ndarray:

@@ -5,6 +5,7 @@ import math
 import time
 from contextlib import closing
 from copy import deepcopy
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,8 @@ from tqdm import tqdm
 
 from toolkit.config.node import Config
 from toolkit.config.write import write_config
-from toolkit.errors import ConfigError
-from toolkit.loader.batch import Failure
+from toolkit.errors import ConfigError, DataError
+from toolkit.loader.batch import Batch, Failure
 from toolkit.loader.build import build_dataloader
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.subset import subset
@@ -32,7 +33,26 @@ from toolkit.tasks.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
-Features = dict[int, np.ndarray]
+_MOST_WOBBLES = 4000  # Frames, for each stream.
+
+
+@dataclass
+class _Features:
+    """One pass over the training set: each readable sample's features, and how some frames differ from their clip's."""
+
+    by_sample: dict[int, np.ndarray] = field(default_factory=dict)
+    wobbles: list[list[np.ndarray]] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+
+    @property
+    def tried(self) -> int:
+        return len(self.by_sample) + len(self.failures)
+
+    def add(self, indices: np.ndarray, streams: list[np.ndarray]) -> None:
+        means = [frames.mean(axis=1, keepdims=True) for frames in streams]
+        if len(self.by_sample) * max(frames.shape[1] for frames in streams) < _MOST_WOBBLES:
+            self.wobbles.append([np.concatenate(frames - mean) for frames, mean in zip(streams, means, strict=True)])
+        self.by_sample.update(zip(indices.tolist(), np.concatenate(means, axis=2)[:, 0], strict=True))
 
 
 def fit_model(cfg: Config, weights: Any = None, validate: bool = True, seconds: float = math.inf) -> None:
@@ -44,10 +64,10 @@ def fit_model(cfg: Config, weights: Any = None, validate: bool = True, seconds: 
     model.check_clip_frames(train.pipeline.frames)
     with RunFolder(cfg) as folder:
         started = time.monotonic()
-        features, labels = _training_features(model, cfg, train, deadline, still_to_come=len(valid or ()))
+        passes = _training_features(model, cfg, train, deadline, still_to_come=len(valid or ()))
         write_config(cfg, Path(cfg.output_dir, "config.yaml"))
-        row = _fit(model, features, labels)
-        row["samples_per_second"] = len(labels) / (time.monotonic() - started)
+        row = _fit(model, passes, train.labels)
+        row["samples_per_second"] = len(passes[0].by_sample) / (time.monotonic() - started)
         checkpoints = Checkpoints(cfg)
         checkpoints.save_best(state_arrays(model), epoch=1)
         evaluation = evaluate(model, cfg, valid, split="valid") if valid else None
@@ -85,60 +105,66 @@ def _training_set(cfg: Config, mirrored: bool) -> Dataset:
     return open_split(shown, "train")
 
 
-def _training_features(
-    model: Any, cfg: Config, train: Dataset, deadline: float, still_to_come: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _training_features(model: Any, cfg: Config, train: Dataset, deadline: float, still_to_come: int) -> list[_Features]:
     keys, started = cfg.LINEAR_FIT, time.monotonic()
     wanted = in_turns(train.labels, np.random.default_rng(cfg.seed))[: keys.get("samples")]
-    plain, read = _embed(model, cfg, train, wanted, deadline, still_to_come)
-    passes = [plain]
-    if read < len(wanted):
-        log.warning("Time is short, so the fit uses %d of the %d training samples.", read, len(train))
-        keys.samples = read
+    plain = _embed(model, cfg, train, wanted, deadline, still_to_come)
+    if plain.tried < len(wanted):
+        log.warning("Time is short, so the fit uses %d of the %d training samples.", plain.tried, len(train))
+        keys.samples = plain.tried
     spent = time.monotonic() - started
-    if keys.mirror and time.monotonic() + spent * (1 + still_to_come / read) > deadline:
+    if keys.mirror and time.monotonic() + spent * (1 + still_to_come / plain.tried) > deadline:
         log.info("There is no time to try mirror images.")
         keys.mirror = False
-    if keys.mirror:
-        passes.append(_embed(model, cfg, _training_set(cfg, mirrored=True), np.array(list(plain)), math.inf, 0)[0])
-    indices = list(passes[-1])
-    return np.array([[found[index] for found in passes] for index in indices]), train.labels[indices]
+    if not keys.mirror:
+        return [plain]
+    return [plain, _embed(model, cfg, _training_set(cfg, mirrored=True), np.array(list(plain.by_sample)), math.inf, 0)]
 
 
 def _embed(
     model: Any, cfg: Config, dataset: Dataset, indices: np.ndarray, deadline: float, still_to_come: int
-) -> tuple[Features, int]:
-    """The features of the readable samples, and how many samples were tried before the time ran out."""
-    found: Features = {}
-    failures: list[Failure] = []
-    batch_size, started = batch_size_of(cfg, "valid"), time.monotonic()
-    fewest = 2 * len(np.unique(dataset.labels))
+) -> _Features:
+    """It stops early when `still_to_come` more samples would only just be done by the deadline."""
+    found, started = _Features(), time.monotonic()
+    batch_size, fewest = batch_size_of(cfg, "valid"), 2 * len(np.unique(dataset.labels))
     loader = build_dataloader(subset(dataset, indices), batch_size, cfg.DATASET.num_workers)
-    with closing(loader), paddle.no_grad(), tqdm(desc="features", total=len(indices), leave=False, disable=None) as bar:
+    with closing(loader), tqdm(desc="features", total=len(indices), leave=False, disable=None) as bar:
         for batch in loader:
             if len(batch):
-                chunks = batch.view_chunks(views_at_once(batch_size))
-                views = np.concatenate([model.embed(inputs).numpy() for inputs, _ in chunks])
-                means = views.reshape(len(batch), -1, views.shape[-1]).mean(axis=1)
-                found.update(zip(indices[batch.indices].tolist(), means, strict=True))
+                found.add(indices[batch.indices], _streams(model, batch, views_at_once(batch_size)))
             for failure in batch.failures:
                 log.warning("Skipped %s: %s", printable(failure.path), printable(failure.reason))
-            failures += batch.failures
-            check_unreadable(cfg, failures, len(dataset), "train")
-            bar.update(len(batch) + len(batch.failures))
-            now, read = time.monotonic(), len(found) + len(failures)
-            if read >= fewest and now + (now - started) / read * still_to_come > deadline:
+            found.failures += batch.failures
+            check_unreadable(cfg, found.failures, len(dataset), "train")
+            bar.update(found.tried - bar.n)
+            now = time.monotonic()
+            if len(found.by_sample) >= fewest and now + (now - started) / found.tried * still_to_come > deadline:
                 break
-    check_unreadable(cfg, failures, len(found) + len(failures), "train")
-    return found, len(found) + len(failures)
+    if not found.by_sample:
+        raise DataError(f"None of the {found.tried} training samples can be read. Run --check to see why.")
+    return found
 
 
-def _fit(model: Any, features: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+def _streams(model: Any, batch: Batch, at_once: int) -> list[np.ndarray]:
+    """`[samples, views and frames, D]` for each of the model's streams."""
+    embed = getattr(model, "embed_frames", lambda inputs: [model.embed(inputs)])
+    with paddle.no_grad():
+        chunks = [[stream.numpy() for stream in embed(inputs)] for inputs, _ in batch.view_chunks(at_once)]
+    return [np.concatenate(parts).reshape(len(batch), -1, parts[0].shape[-1]) for parts in zip(*chunks, strict=True)]
+
+
+def _fit(model: Any, passes: list[_Features], all_labels: np.ndarray) -> dict[str, float]:
+    indices = list(passes[-1].by_sample)
+    features, labels = (
+        np.array([[found.by_sample[index] for found in passes] for index in indices]),
+        all_labels[indices],
+    )
     streams = getattr(model, "streams", {"features": features.shape[-1]})
-    classifier = fit_classifier(features, labels, model.num_classes, streams)
+    wobbles = dict(zip(streams, map(np.concatenate, zip(*passes[0].wobbles, strict=True)), strict=True))
+    classifier = fit_classifier(features, labels, model.num_classes, streams, wobbles)
     for value, array in zip(_last_layer(model), (classifier.weight, classifier.bias), strict=True):
         value.set_value(array)
-    _explain(classifier.choice, tried_mirrors=features.shape[1] > 1)
+    _explain(classifier.choice, tried_mirrors=len(passes) > 1)
     logits = features[:, 0] @ classifier.weight + classifier.bias
     loss = log_loss(logits, np.eye(model.num_classes)[labels]).mean()
     return {"train_loss": float(loss), "train_top1": float((logits.argmax(axis=1) == labels).mean())}

@@ -118,9 +118,12 @@ def _moving_region(change: np.ndarray) -> _Square:
 
 
 def _close_up(picture: np.ndarray, square: _Square, tile: int, frame: tuple[int, ...]) -> np.ndarray:
+    """Grey beyond the frame's edge, where repeating the edge would smear a subject that is leaving."""
     across, down = picture.shape[1] / frame[1], picture.shape[0] / frame[0]
-    size = max(round(square.side * across), 1), max(round(square.side * down), 1)
-    return squared(cv2.getRectSubPix(picture, size, (square.x * across, square.y * down)), tile)
+    width, height = max(round(square.side * across), 1), max(round(square.side * down), 1)
+    shift = np.array([[1, 0, round(width / 2 - square.x * across)], [0, 1, round(height / 2 - square.y * down)]], float)
+    cut = cv2.warpAffine(picture, shift, (width, height), flags=cv2.INTER_NEAREST, borderValue=(_GREY,) * 3)
+    return squared(cut, tile)
 
 
 def _flow_picture(flow: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from toolkit.errors import ConfigError
 
 def require_tensorboard() -> None:
     if find_spec("tensorboardX") is None:
-        raise ConfigError("tensorboard: true needs tensorboardX. Install it: pip install 'reelkit[tensorboard]'")
+        raise ConfigError("tensorboard: true needs tensorboardX. Install it: pip install tensorboardX")
 
 
 class Board:
