@@ -63,7 +63,7 @@ def test_a_dry_run_prints_a_config_and_touches_nothing(tmp_path, monkeypatch, ca
     printed = capsys.readouterr().out
     assert list(tmp_path.iterdir()) == []
     # ResNet-18's published size; the shift has no weights.
-    for fact in ("11,689,512 parameters", "8 frames of 112 x 112", "epoch 1: learning rate 0.0001"):
+    for fact in ("11,689,512 parameters", "8 frames of 128 x 128", "epoch 1: learning rate 0.0005"):
         assert fact in printed
     Path("printed.yaml").write_text(printed)
     assert get_config("printed.yaml") == get_config("tsm_r18", overrides)

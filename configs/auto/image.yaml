@@ -1,11 +1,12 @@
-# What `reelkit --data DIR` starts from for images: a frozen DINOv2.
+# What `reelkit --data DIR` starts from for images: a self-supervised and a supervised network, frozen.
 _base_: ../base/image.yaml
-model_name: dinov2_linear
+model_name: two_networks
 
 MODEL:
-  framework: ImageRecognizer
+  framework: RecognizerTwoStream
   backbone: {name: DINOv2, pretrained: facebook/dinov2-small, pooling: class_and_mean, frozen_blocks: 11}
-  head: {name: ImageHead, num_classes: 1000, in_channels: 768, drop_ratio: 0}
+  second_backbone: {name: ResNet, depth: 50, pretrained: timm/resnet50.a1_in1k, frozen_stages: 3}
+  head: {name: ImageHead, num_classes: 1000, in_channels: 2816, drop_ratio: 0}
 
 DATASET: {batch_size: 8}
 

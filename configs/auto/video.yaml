@@ -7,7 +7,7 @@ MODEL:
   scenes: 2
   moments: 8
   backbone: {name: DINOv2, pretrained: facebook/dinov2-small, pooling: class_and_mean, frozen_blocks: 11}
-  motion_backbone: {name: ResNet, depth: 18, pretrained: timm/resnet18.a1_in1k, frozen_stages: 3}
+  second_backbone: {name: ResNet, depth: 18, pretrained: timm/resnet18.a1_in1k, frozen_stages: 3}
   head: {name: ImageHead, num_classes: 400, in_channels: 2816, drop_ratio: 0}
 
 DATASET: {batch_size: 4, cache: false}

@@ -76,10 +76,10 @@ def test_classes_take_turns():
 
 def test_what_varies_within_a_clip_is_not_taken_for_the_class():
     rng = np.random.default_rng(4)
-    nuisance = np.linalg.qr(rng.normal(size=(40, 8)))[0].T
+    nuisance, classes = np.split(np.linalg.qr(rng.normal(size=(40, 12)))[0].T, [8])
 
     def frames(labels):
-        centres = 0.5 * np.eye(40)[labels][:, None] + 0.1 * rng.normal(size=(len(labels), 1, 40))
+        centres = classes[labels][:, None] + 0.1 * rng.normal(size=(len(labels), 1, 40))
         return centres + 3 * rng.normal(size=(len(labels), 8, 8)) @ nuisance
 
     labels, unseen = np.arange(8) % 4, np.arange(400) % 4

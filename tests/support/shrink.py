@@ -21,8 +21,6 @@ _CROP_KEYS = ("target_size", "crop_size", "size")
 _SIZE_KEYS = (*_CROP_KEYS, "short_size", "min_size", "max_size")
 _SLOWFAST_FRAMES = 8
 _VIDEO_FRAMES = 12
-# How many times each backbone's features reach the head.
-_BACKBONE_USES = {"backbone": 1, "motion_backbone": 4}
 _SPLITS = ("train", "valid", "test")
 
 
@@ -96,9 +94,9 @@ def _model(cfg, classes):
     changes = {}
     for where, member in (members or {"MODEL": cfg.MODEL}).items():
         parts, channels = {}, 0
-        for part in _BACKBONE_USES.keys() & member.keys():
+        for part in {"backbone", "second_backbone"} & member.keys():
             parts[part], width = _backbone(member[part])
-            channels += width * _BACKBONE_USES[part]
+            channels += width * (4 if part == "second_backbone" and member.get("moments") else 1)
         parts["head"] = {
             "in_channels": channels,
             "width_per_group": 8,

@@ -24,7 +24,7 @@ from toolkit.registry import (
     place,
 )
 
-_MODEL_PARTS = {"backbone": BACKBONES, "motion_backbone": BACKBONES, "head": HEADS, "loss_cfg": LOSSES}
+_MODEL_PARTS = {"backbone": BACKBONES, "second_backbone": BACKBONES, "head": HEADS, "loss_cfg": LOSSES}
 _OPTIMIZER_KEYS = ("learning_rate", "weight_decay", "grad_clip", "no_weight_decay_name", "lr_factors")
 
 

@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-_PENALTIES = (0.003, 0.03, 0.3, 3.0)
+_PENALTIES = (0.003, 0.03, 0.3, 1.0, 3.0, 10.0)
 _FIRST_STREAM_SHARES = (0.5, 0.2, 0.8, 0.0, 1.0)
 _SHARPNESSES = np.geomspace(1, 100, 21)
 _MOST_COMPARED = 600  # Comparing costs the cube of this.

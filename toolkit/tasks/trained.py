@@ -59,11 +59,12 @@ def adopt_held_out(cfg: Config, weights: Source) -> None:
 
 
 def trained_model(cfg: Config, weights: Source) -> Any:
+    adopt_classes(cfg, weights)
+    choose_device()
+
     from toolkit.modeling.build import build_model
     from toolkit.modeling.weights.load import load_weights
 
-    adopt_classes(cfg, weights)
-    choose_device()
     model = build_model(cfg.MODEL, pretrained=False)
     load_weights(model, weights)
     model.eval()

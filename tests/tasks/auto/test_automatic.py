@@ -17,7 +17,7 @@ from toolkit.tasks.auto.survey import holds_images
 from toolkit.tasks.data import use_class_folders
 from toolkit.tasks.linear_fit import fit_model
 
-LAPTOP = Speeds(scene=0.1, sheet=0.03, reading=0.1, moments=8)
+LAPTOP = Speeds(dinov2=0.1, resnet=0.03, reading=0.1, moments=8)
 
 
 def write_pictures(folder, count, colour=(0, 0, 0), alike=False):

@@ -20,7 +20,7 @@ SMALL_AUTOMATIC = {
     "video": [
         "MODEL.backbone={name: DINOv2, pooling: class_and_mean, embed_dim: 16, num_heads: 2, depth: 1}",
         "MODEL.backbone.frozen_blocks=0",
-        "MODEL.motion_backbone={name: ResNet, depth: 18, width: 4, blocks: [1, 1], frozen_stages: 0, pretrained: null}",
+        "MODEL.second_backbone={name: ResNet, depth: 18, width: 4, blocks: [1, 1], frozen_stages: 0, pretrained: null}",
         "MODEL.head.in_channels=64",
     ],
     "video_scratch": [],

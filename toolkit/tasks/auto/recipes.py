@@ -3,18 +3,19 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-SMALL, BASE, MOTION = "facebook/dinov2-small", "facebook/dinov2-base", "timm/resnet18.a1_in1k"
+SMALL, BASE = "facebook/dinov2-small", "facebook/dinov2-base"
+_FOR_MOTION, _FOR_IMAGES = "timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"
 _WIDTHS = {SMALL: 384, BASE: 768}
-_MOTION_FEATURES = 4 * 512
+_RESNET_FEATURES = 2048  # ResNet-50's, or ResNet-18's for four tiles.
 _PIXEL_WORK = 0.75  # Of reading a sample, the share that grows with the moments; the rest is opening and decoding.
 
 
 @dataclass(frozen=True)
 class Speeds:
-    """Seconds on this machine: for one scene and one sheet at 224 pixels, and to read a sample of `moments`."""
+    """Seconds on this machine: for DINOv2-small and the ResNet on 224 pixels, and to read a sample of `moments`."""
 
-    scene: float
-    sheet: float
+    dinov2: float
+    resnet: float
     reading: float
     moments: int
 
@@ -29,18 +30,18 @@ class Recipe:
 
     @property
     def downloads(self) -> list[str]:
-        return [self.network, MOTION] if self.moments else [self.network]
+        return [self.network, _FOR_MOTION if self.moments else _FOR_IMAGES]
 
     def seconds(self, speeds: Speeds, train: int, valid: int) -> float:
-        scene = speeds.scene * (_WIDTHS[self.network] / _WIDTHS[SMALL]) ** 2
-        networks = (self.scenes * scene + self.moments * speeds.sheet) * (self.size / 224) ** 2
+        scene = speeds.dinov2 * (_WIDTHS[self.network] / _WIDTHS[SMALL]) ** 2
+        networks = (self.scenes * scene + (self.moments or 1) * speeds.resnet) * (self.size / 224) ** 2
         reading = speeds.reading * (1 + _PIXEL_WORK * (self.moments / speeds.moments - 1) if self.moments else 1)
         return (networks + reading) * (train * (1 + self.mirror) + valid)
 
     def describe(self) -> str:
         scenes = f"{self.network} at {self.size} pixels"
         if not self.moments:
-            return scenes
+            return f"{scenes}, and ResNet-50"
         return f"{scenes} on {self.scenes} frame(s), and ResNet-18 on the motion at {self.moments} moments"
 
     def overrides(self) -> list[str]:
@@ -51,7 +52,7 @@ class Recipe:
             "MODEL.backbone.embed_dim": width,
             "MODEL.backbone.num_heads": width // 64,
             "MODEL.backbone.img_size": self.size,
-            "MODEL.head.in_channels": 2 * width + (_MOTION_FEATURES if self.moments else 0),
+            "MODEL.head.in_channels": 2 * width + _RESNET_FEATURES,
             "LINEAR_FIT.mirror": self.mirror,
         }
         return [
@@ -90,10 +91,10 @@ IMAGE_RECIPES = (
     Recipe(SMALL, 112, mirror=False),
     Recipe(SMALL, 168, mirror=False),
     Recipe(SMALL, 224, mirror=False),
-    Recipe(SMALL, 224, mirror=True),
-    Recipe(BASE, 224, mirror=False),
-    Recipe(BASE, 224, mirror=True),
-    Recipe(BASE, 336, mirror=True),
+    Recipe(SMALL, 280, mirror=False),
+    Recipe(SMALL, 280, mirror=True),
+    Recipe(BASE, 280, mirror=False),
+    Recipe(BASE, 280, mirror=True),
 )
 
 

@@ -23,7 +23,8 @@ from toolkit.tasks.train import train_model
 log = logging.getLogger(__name__)
 
 _CLOSING_SECONDS = 10  # Loading the weights, solving, saving, and drawing the report.
-_PLANNED_SHARE = 0.9
+_GRACE = 0.15  # The share of the budget by which a fit may run late before it leaves work out.
+_SCRATCH_SHARE = 0.9  # Training by descent cannot be cut short, so it is planned with slack.
 _MOST_EPOCHS = 200
 
 
@@ -31,13 +32,14 @@ _MOST_EPOCHS = 200
 class _Job:
     folder: str
     overrides: Sequence[str]
-    deadline: float
+    budget: float
+    started: float
     images: bool
     _available: dict[str, bool] = field(default_factory=dict)
 
     @property
     def seconds_left(self) -> float:
-        return self.deadline - time.monotonic() - _CLOSING_SECONDS
+        return self.started + self.budget - time.monotonic() - _CLOSING_SECONDS
 
     def config(self, variant: str = "", changes: Sequence[str] = ()) -> Config:
         name = re.sub(r"[^\w-]+", "_", Path(self.folder).expanduser().resolve().name) or "model"
@@ -51,10 +53,10 @@ class _Job:
 
     def _fetch(self, name: str) -> bool:
         if name not in self._available:
-            started = time.monotonic()
+            asked = time.monotonic()
             try:
                 self._available[name] = bool(locate(name))
-                self.deadline += time.monotonic() - started  # A download is paid once, so it is not in the budget.
+                self.started += time.monotonic() - asked  # A download is paid once, so it is not in the budget.
             except WeightsError as error:
                 log.debug("%s", error)
                 log.warning("%s cannot be downloaded from the Hugging Face hub.", name)
@@ -63,7 +65,7 @@ class _Job:
 
 
 def train_automatically(folder: str, minutes: float = 5, overrides: Sequence[str] = ()) -> None:
-    job = _Job(folder, overrides, time.monotonic() + 60 * minutes, holds_images(folder))
+    job = _Job(folder, overrides, 60 * minutes, time.monotonic(), holds_images(folder))
     cfg = job.config()
     start_logging(cfg.log_level)
     train, valid = open_split(cfg, "train"), open_split(cfg, "valid") if "valid" in cfg.DATASET else None
@@ -84,7 +86,7 @@ def _fit_frozen(job: _Job, probe: Config, data: Survey, recipes: Sequence[Recipe
 
     speeds = frozen_speeds(probe, data.typical)
     needs = {recipe: recipe.seconds(speeds, data.train, data.valid) for recipe in recipes}
-    recipe = choose(recipes, lambda recipe: needs[recipe] <= _PLANNED_SHARE * job.seconds_left, job.has_weights)
+    recipe = choose(recipes, lambda recipe: needs[recipe] <= job.seconds_left, job.has_weights)
     log.info("Recipe: %s, frozen, with a linear classifier on top.", recipe.describe())
     if needs[recipe] > job.seconds_left:
         log.warning("Even this, the cheapest, needs about %.0f s for all the samples. Raise --budget.", needs[recipe])
@@ -94,7 +96,7 @@ def _fit_frozen(job: _Job, probe: Config, data: Survey, recipes: Sequence[Recipe
             *(needs[recipe], job.seconds_left, device.upper(), recipes.index(recipe) + 1, len(recipes)),
         )
     cfg = job.config(changes=recipe.overrides())
-    fit_model(cfg, validate=bool(data.valid), seconds=job.seconds_left + _CLOSING_SECONDS)
+    fit_model(cfg, validate=bool(data.valid), seconds=job.seconds_left + _GRACE * job.budget)
     return cfg
 
 
@@ -104,7 +106,7 @@ def _train_from_scratch(job: _Job, data: Survey) -> Config:
 
     log.warning("With no pretrained weights, a small ResNet is trained from scratch. Expect lower accuracy.")
     sample = training_seconds(job.config("_scratch"), data.typical)
-    samples = max(int(_PLANNED_SHARE * job.seconds_left / sample) - 4 * data.valid, 1)
+    samples = max(int(_SCRATCH_SHARE * job.seconds_left / sample) - 4 * data.valid, 1)
     epochs = min(max(samples // data.train, 1), _MOST_EPOCHS)
     # Validating only at the end leaves the validation set nothing to choose.
     changes = [f"{key}={epochs}" for key in ("epochs", "val_interval", "save_interval")]

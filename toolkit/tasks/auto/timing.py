@@ -24,11 +24,13 @@ def frozen_speeds(cfg: Config, typical: Sequence[int]) -> Speeds:
     model = build_model(cfg.MODEL, pretrained=False)
     model.eval()
     moments = cfg.MODEL.get("moments", 0)
+    scenes = paddle.ones([4, 3, 224, 224])
+    others = paddle.ones([32, 3, 112, 112]) if moments else paddle.ones([8, 3, 224, 224])
     with paddle.no_grad():
-        scene = _seconds(lambda: model.backbone(paddle.ones([4, 3, 224, 224])).numpy()) / 4
-        sheet = _seconds(lambda: model.motion_backbone(paddle.ones([32, 3, 112, 112])).numpy()) / 8 if moments else 0
+        dinov2 = _seconds(lambda: model.backbone(scenes).numpy()) / 4
+        resnet = _seconds(lambda: model.second_backbone(others).numpy()) / 8
     reading, _ = _reading(open_split(cfg, "train"), typical, cfg.DATASET.num_workers)
-    return Speeds(scene, sheet, reading, moments)
+    return Speeds(dinov2, resnet, reading, moments)
 
 
 def training_seconds(cfg: Config, typical: Sequence[int]) -> float:
