@@ -41,10 +41,11 @@ bench: $(VENV)/.baselines
 	$(BIN)/python benchmarks/training.py
 
 bench-multigrid: $(VENV)/.product
-	$(BIN)/python benchmarks/multigrid.py
+	$(BIN)/python benchmarks/multigrid.py $(SHARED)/data/weizmann -o epochs=12
 
 bench-automatic: $(VENV)/.product
 	$(BIN)/python benchmarks/automatic.py
+	$(BIN)/python benchmarks/ablation.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

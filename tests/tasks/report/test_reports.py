@@ -107,6 +107,14 @@ def test_names_and_paths_stay_text(tmp_path):
     assert set(HOSTILE[1:4]) <= set(chart_text(page.pictures("svg+xml")["Confusion matrix"]))
 
 
+@pytest.mark.parametrize(("folder", "shown"), [(".", True), ("elsewhere", False)])
+def test_a_test_shows_the_curves_only_of_its_own_weights(tmp_path, folder, shown):
+    (tmp_path / "metrics.jsonl").write_text('{"epoch": 1, "train_loss": 2}\n{"epoch": 2, "train_loss": 1}\n')
+    weights = str(tmp_path / folder / "net_best.pdparams")
+    write_test_report(run_config(tmp_path), dataset_of(["a", "b"], 4), made_up_evaluation(["a", "b"], 4), weights)
+    assert ("Progress" in Page(tmp_path / "test" / "report.html").text) == shown
+
+
 def test_400_classes_get_an_overview_and_a_named_close_up(tmp_path):
     names = [f"class {index}" for index in range(400)]
     write_test_report(run_config(tmp_path), dataset_of(names, 8000), evaluation := made_up_evaluation(names, 8000))

@@ -31,7 +31,7 @@ def write_training_report(
     folder = Path(cfg.output_dir)
     parts: list[Part] = [
         partial(_headline, folder, evaluation),
-        partial(_curves, folder),
+        partial(curves, folder),
         partial(_examples, train_dataset, cfg.seed),
         *(evaluation_parts(valid_dataset, evaluation) if evaluation else []),
     ]
@@ -54,7 +54,7 @@ def _headline(folder: Path, evaluation: Evaluation | None) -> Markup:
     return tag("div", *tiles, class_="tiles")
 
 
-def _curves(folder: Path) -> Markup | None:
+def curves(folder: Path) -> Markup | None:
     from toolkit.tasks.report import plots  # Here, so that a broken matplotlib costs only the charts.
 
     history, charts = read_history(folder), []
