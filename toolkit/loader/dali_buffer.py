@@ -10,6 +10,7 @@ from toolkit.errors import DataError
 from toolkit.loader.buffer import BatchBuffer
 from toolkit.loader.dali_graphs import Graphs, Request
 from toolkit.loader.dataset import Dataset
+from toolkit.loader.media.demuxer import ANY_METADATA
 from toolkit.loader.media.frame_files import frame_names
 from toolkit.loader.media.source import FrameFolderSource, FrameSource, ImageSource, VideoSource
 from toolkit.loader.order import Step
@@ -90,7 +91,7 @@ def _read(path: str) -> np.ndarray:
 def _plain_codec(path: str, size: tuple[int, int], frames: int) -> str | None:
     """The codec of a video that is shown as it is stored: not turned, stretched, or cut by an edit list."""
     try:
-        with av.open(path, metadata_errors="ignore") as container:
+        with av.open(path, **ANY_METADATA) as container:
             stream = container.streams.video[0]
             first = next(container.decode(stream))
             plain = not first.rotation and (first.width, first.height) == size and stream.frames in (0, frames)

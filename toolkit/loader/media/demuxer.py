@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -21,6 +22,8 @@ _NO_PROBING = {"probesize": "32", "skip_frame": "all"}
 _PIXEL_LIMIT = {"max_pixels": str(MAX_VIDEO_PIXELS)}
 _MATROSKA = b"\x1a\x45\xdf\xa3"
 _MATROSKA_SEGMENT = b"\x18\x53\x80\x67\x01"  # Its id, and the mark of a seven-byte size.
+# Titles are often not UTF-8. PyAV 19 copes unasked, and no longer takes the argument.
+ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 class Demuxer:
@@ -112,7 +115,7 @@ def _open_container(path: str, confined: bool) -> InputContainer:
             if file.read(8)[4:] == b"ftyp":
                 options.update(_NO_PROBING)
         # FFmpeg would take the start of a relative path such as "12:30.mp4" for a protocol.
-        return av.open(os.path.abspath(path), options=options, metadata_errors="replace")
+        return av.open(os.path.abspath(path), options=options, **ANY_METADATA)
     except (av.FFmpegError, OSError) as error:
         kind = "a self-contained video" if confined else "a video"
         raise DataError(
