@@ -1,6 +1,6 @@
 """Plain against multigrid training on class folders: wall time to the same validation accuracy.
 
-    python benchmarks/multigrid.py DIR [-c CONFIG] [--seeds 3] [-o KEY=VALUE ...]
+    python benchmarks/multigrid.py DIR [-c CONFIG] [--seeds 0 1 2] [-o KEY=VALUE ...]
 
 Each run is a process of its own. Its clock is the training time in metrics.jsonl; the whole command's time, with
 start-up, validation, precise BatchNorm and saving, is given beside it. The accuracy to reach is the plain run's last,
@@ -79,7 +79,7 @@ def main() -> None:
     parser.add_argument("data")
     parser.add_argument("-c", "--config", default="video/tsm_r18")
     parser.add_argument("-o", "--override", action="append", default=[])
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--margin", type=float, default=0.0)
     arguments = parser.parse_args()
 
@@ -87,7 +87,7 @@ def main() -> None:
     print_row("Seed", "Training", "Epochs", "Last top-1", "Training (s)", "To plain's top-1 (s)", "Command (s)")
     print_row(*["---"] * 7)
     pairs = []
-    for seed in range(arguments.seeds):
+    for seed in arguments.seeds:
         pair = {kind: train(arguments, kind, seed) for kind in list(KINDS)[:: -1 if seed % 2 else 1]}
         pairs.append(pair)
         for kind in KINDS:

@@ -45,8 +45,8 @@ def write_video(
         options = {"preset": "veryfast", "crf": "18"} if codec == "libx264" else {}
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=Fraction(fps).limit_denominator(1001), options=dict(options))
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = pix_fmt
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        stream.codec_context.pix_fmt = pix_fmt
         stream.codec_context.thread_count = 1
         if prepare:
             prepare(stream)

@@ -2,7 +2,7 @@ import pickle
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import huggingface_hub
+import huggingface_hub.constants
 import numpy as np
 import pytest
 

@@ -101,7 +101,7 @@ def _write_video(path: Path, clip: np.ndarray) -> None:
         # Keyframes only, at one quality: a predicted frame would leave a trail behind the disc.
         options = {"g": "1", "qmin": "3", "qmax": "3", "threads": "1"}
         stream = container.add_stream("mpeg4", rate=8, options=options)
-        stream.height, stream.width = clip.shape[1:3]
+        stream.codec_context.height, stream.codec_context.width = clip.shape[1:3]
         for frame in clip:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         container.mux(stream.encode())
