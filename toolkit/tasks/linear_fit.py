@@ -60,7 +60,7 @@ def fit_model(cfg: Config, weights: Any = None, validate: bool = True, seconds: 
     deadline = time.monotonic() + seconds
     model = _starting_model(cfg, weights)
     settle_classes(cfg)
-    train, valid = _training_set(cfg, mirrored=False), open_split(cfg, "valid") if validate else None
+    train, valid = training_set(cfg, mirrored=False), open_split(cfg, "valid") if validate else None
     model.check_clip_frames(train.pipeline.frames)
     with RunFolder(cfg) as folder:
         started = time.monotonic()
@@ -94,7 +94,7 @@ def _last_layer(model: Any) -> list[paddle.Tensor]:
     return [state[name] for name in model.classifier_names()]
 
 
-def _training_set(cfg: Config, mirrored: bool) -> Dataset:
+def training_set(cfg: Config, mirrored: bool) -> Dataset:
     """The training samples as evaluation would show them, since those are the features that the fit must suit."""
     shown = deepcopy(cfg)
     pipelines = shown.get("PIPELINE") or {}
@@ -118,7 +118,7 @@ def _training_features(model: Any, cfg: Config, train: Dataset, deadline: float,
         keys.mirror = False
     if not keys.mirror:
         return [plain]
-    return [plain, _embed(model, cfg, _training_set(cfg, mirrored=True), np.array(list(plain.by_sample)), math.inf, 0)]
+    return [plain, _embed(model, cfg, training_set(cfg, mirrored=True), np.array(list(plain.by_sample)), math.inf, 0)]
 
 
 def _embed(

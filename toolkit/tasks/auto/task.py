@@ -10,7 +10,7 @@ from pathlib import Path
 
 from toolkit.config.node import Config
 from toolkit.config.resolve import get_config
-from toolkit.errors import WeightsError
+from toolkit.errors import ConfigError, WeightsError
 from toolkit.modeling.weights.locate import locate
 from toolkit.runtime.device import choose_device
 from toolkit.runtime.log import printable, start_logging
@@ -22,7 +22,8 @@ from toolkit.tasks.train import train_model
 
 log = logging.getLogger(__name__)
 
-_CLOSING_SECONDS = 10  # Loading the weights, solving, saving, and drawing the report.
+_CLOSING_SECONDS = 8  # Loading the weights, solving, saving, and drawing the report.
+_READS_FOR_REPORT = 25  # Its strips read up to 18 samples again, without the workers.
 _GRACE = 0.15  # The share of the budget by which a fit may run late before it leaves work out.
 _SCRATCH_SHARE = 0.9  # Training by descent cannot be cut short, so it is planned with slack.
 _MOST_EPOCHS = 200
@@ -35,11 +36,12 @@ class _Job:
     budget: float
     started: float
     images: bool
+    closing: float = _CLOSING_SECONDS
     _available: dict[str, bool] = field(default_factory=dict)
 
     @property
     def seconds_left(self) -> float:
-        return self.started + self.budget - time.monotonic() - _CLOSING_SECONDS
+        return self.started + self.budget - time.monotonic() - self.closing
 
     def config(self, variant: str = "", changes: Sequence[str] = ()) -> Config:
         name = re.sub(r"[^\w-]+", "_", Path(self.folder).expanduser().resolve().name) or "model"
@@ -67,6 +69,8 @@ class _Job:
 def train_automatically(folder: str, minutes: float = 5, overrides: Sequence[str] = ()) -> None:
     job = _Job(folder, overrides, 60 * minutes, time.monotonic(), holds_images(folder))
     cfg = job.config()
+    if "LINEAR_FIT" not in cfg:
+        raise ConfigError("Without -c, the recipe is a LINEAR_FIT. To train by descent, give -c the run's config.yaml.")
     start_logging(cfg.log_level)
     train, valid = open_split(cfg, "train"), open_split(cfg, "valid") if "valid" in cfg.DATASET else None
     data = survey(train, valid)
@@ -85,6 +89,7 @@ def _fit_frozen(job: _Job, probe: Config, data: Survey, recipes: Sequence[Recipe
     from toolkit.tasks.linear_fit import fit_model
 
     speeds = frozen_speeds(probe, data.typical)
+    job.closing += _READS_FOR_REPORT * speeds.reading
     needs = {recipe: recipe.seconds(speeds, data.train, data.valid) for recipe in recipes}
     recipe = choose(recipes, lambda recipe: needs[recipe] <= job.seconds_left, job.has_weights)
     log.info("Recipe: %s, frozen, with a linear classifier on top.", recipe.describe())

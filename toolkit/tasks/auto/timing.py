@@ -16,6 +16,7 @@ from toolkit.loader.subset import subset
 from toolkit.modeling.build import build_model
 from toolkit.tasks.auto.recipes import Speeds
 from toolkit.tasks.data import open_split
+from toolkit.tasks.linear_fit import training_set
 
 _PATIENCE = 2.0  # Seconds after which a measurement stops repeating.
 
@@ -29,7 +30,7 @@ def frozen_speeds(cfg: Config, typical: Sequence[int]) -> Speeds:
     with paddle.no_grad():
         dinov2 = _seconds(lambda: model.backbone(scenes).numpy()) / 4
         resnet = _seconds(lambda: model.second_backbone(others).numpy()) / 8
-    reading, _ = _reading(open_split(cfg, "train"), typical, cfg.DATASET.num_workers)
+    reading, _ = _reading(training_set(cfg, mirrored=False), typical, cfg.DATASET.num_workers)
     return Speeds(dinov2, resnet, reading, moments)
 
 
