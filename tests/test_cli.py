@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -86,8 +87,21 @@ def test_mkl_is_overridden_only_on_amd_with_avx2(cpuinfo, forced):
 def test_a_users_own_setting_stands(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "37")
     toolkit.runtime.cpu.tune_cpu()
-    assert toolkit.runtime.cpu.os.environ["OMP_NUM_THREADS"] == "37"
+    assert os.environ["OMP_NUM_THREADS"] == "37"
 
 
 def test_a_name_cannot_steer_the_terminal():
     assert printable("猫\x1b[2J\nerror: x") == "猫\\x1b[2J\\nerror: x"
+
+
+def test_loading_paddle_is_quiet():
+    program = (
+        "from toolkit.runtime.device import choose_device; import logging\n"
+        "choose_device(); logging.getLogger('other').info('chatter')"
+    )
+    settings = os.environ | {"OMP_NUM_THREADS": "2"}
+    done = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, env=settings, cwd=MAIN.parent
+    )
+    assert done.returncode == 0
+    assert "chatter" not in done.stderr and "OMP_NUM_THREADS" not in done.stderr

@@ -39,8 +39,8 @@ def choose_device() -> str:
 
 
 def _import_paddle() -> ModuleType:
-    """On import, Paddle prints advice against the thread count that we chose, with no switch to turn it off."""
-    real_print = builtins.print
+    """On import, Paddle prints advice against our thread count, and turns on every library's INFO lines."""
+    real_print, root_level = builtins.print, logging.getLogger().level
 
     def filtered_print(*values: Any, **options: Any) -> None:
         if "OMP_NUM_THREADS" not in str(values[:1]):
@@ -51,6 +51,7 @@ def _import_paddle() -> ModuleType:
         return import_module("paddle")
     finally:
         builtins.print = real_print
+        logging.getLogger().setLevel(root_level)
 
 
 def _has_nvidia_gpu() -> bool:

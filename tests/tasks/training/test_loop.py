@@ -102,6 +102,11 @@ def test_multigrid_logs_its_shapes_and_saves_plain_weights(config, tmp_path):
     assert last_weights(tmp_path).keys() == build_model(cfg.MODEL).state_dict().keys()
 
 
+def test_multigrid_warns_when_its_batches_outgrow_the_set(config, tmp_path, caplog):
+    train(config, tmp_path, "epochs=4", "DATASET.batch_size=4", multigrid=True)
+    assert "expect lower accuracy" in caplog.text
+
+
 def test_a_compiled_model_trains_as_the_eager_one_does(config, tmp_path):
     settings = ["DATASET.batch_size=2", "MULTIGRID.bn_base_size=2"]
     train(config, tmp_path / "eager", *settings, multigrid=True)

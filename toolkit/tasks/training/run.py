@@ -73,6 +73,13 @@ def _announce(loop: Loop, device: str) -> None:
     )
     for line in epochs.plan.describe() if epochs.multigrid else ():
         log.info(line)
+    largest = max(shape.batch_size for phase in epochs.plan.phases for shape in phase.cycle) * ranks.world_size()
+    if epochs.multigrid and largest > epochs.samples:
+        log.warning(
+            "--multigrid plans batches of up to %d, but an epoch has %d samples. With so few updates, expect lower "
+            "accuracy than from plain training.",
+            *(largest, epochs.samples),
+        )
 
 
 def _conclude(loop: Loop) -> None:
