@@ -7,6 +7,7 @@ from toolkit.config.resolve import resolve
 from toolkit.loader.batch import StepShape
 from toolkit.loader.dali import build_dali_loader, dali_dataset
 from toolkit.loader.dataset import Dataset
+from toolkit.loader.pipeline.pipeline import Pipeline
 
 from support.data_sets import stages
 from support.media import moving_frames, write_frames, write_image, write_video
@@ -47,6 +48,13 @@ def assert_alike(ours, usual):
         assert (one.indices.tolist(), one.failures) == (other.indices.tolist(), other.failures)
         assert one.pixels.shape == other.pixels.shape
         assert np.abs(one.pixels.astype(int) - other.pixels).mean() < 2
+
+
+@pytest.fixture(autouse=True)
+def exact_boxes(monkeypatch):
+    """DALI keeps a box's fractions, which the usual training path would round to whole pixels."""
+    run = Pipeline.run
+    monkeypatch.setattr(Pipeline, "run", lambda *args, **options: run(*args, **options | {"exact": True}))
 
 
 def test_without_dali_the_error_gives_the_install_command(tmp_path, monkeypatch):
