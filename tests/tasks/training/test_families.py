@@ -15,6 +15,7 @@ pytestmark = [
 # A small step of plain gradient descent shows a wrong gradient, where AdamW would also magnify rounding.
 SETTINGS = ["MIX=null", "GRADIENT_ACCUMULATION=null", "OPTIMIZER=null", "DATASET.batch_size=2"]
 DESCENT = "OPTIMIZER={name: Momentum, learning_rate: 0.001}"
+NO_DROPOUT = {"videoswin_small": ["MODEL.head.drop_ratio=0"], "slowfast_r50": ["MODEL.head.dropout_rate=0"]}
 
 
 def shrunk(recipe, folder):
@@ -22,11 +23,16 @@ def shrunk(recipe, folder):
     for split in ("train", "valid", "test"):
         (folder / split).mkdir()
     settings = [*shrink(config), *use_generated_data(config, folder), *SETTINGS, DESCENT]
-    return config, [*settings, *["MODEL.head.drop_ratio=0"] * ("swin" in recipe)]
+    return config, [*settings, *NO_DROPOUT.get(recipe, [])]
 
 
-def test_compiling_and_sharding_do_not_change_the_weights(recipe, tmp_path):
+def test_compiling_and_sharding_do_not_change_the_weights(recipe, tmp_path, monkeypatch):
+    if recipe == "slowfast_r50":
+        # Its BatchNorm over a handful of values magnifies the rounding by which oneDNN differs from Paddle's kernels.
+        monkeypatch.setenv("REELKIT_ONEDNN", "0")
+        monkeypatch.setattr("toolkit.modeling.cpu.onednn.library", lambda: None)
     config, settings = shrunk(recipe, tmp_path)
+    settings.append("PRECISEBN=null")  # It runs each rank's own batch, so its statistics follow the batch size.
     train(config, tmp_path / "eager", *settings)
     train(config, tmp_path / "compiled", *settings, "to_static=true")
     runs = [
