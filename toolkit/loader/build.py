@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.config.data_keys import SHARED_WITH_SPLITS
 from toolkit.config.node import Config
+from toolkit.config.resolve import COPIED_TO_SPLITS
 from toolkit.errors import ConfigError, DataError
 from toolkit.loader.caching import cache_for
 from toolkit.loader.dataset import Dataset, Samples
@@ -18,7 +18,7 @@ from toolkit.loader.order import Order
 from toolkit.loader.pipeline.build import build_pipeline, evaluation_views
 from toolkit.registry import DATASETS, PIPELINES
 
-_GIVEN_TO_EVERY_SPLIT = ("seed", "num_classes", "test_mode", *SHARED_WITH_SPLITS)
+_GIVEN_TO_EVERY_SPLIT = ("test_mode", *COPIED_TO_SPLITS)
 
 
 def build_dataset(

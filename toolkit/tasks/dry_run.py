@@ -30,17 +30,14 @@ def dry_run(cfg: Config, multigrid: bool = False, train_dali: bool = False) -> N
 def _model(cfg: Config) -> str:
     choose_device()
     from toolkit.modeling.build import build_model
+    from toolkit.tasks.training.batch_norm import statistics
 
     model = build_model(cfg.MODEL, pretrained=False)
     sizes = [(math.prod(parameter.shape), parameter.trainable) for parameter in model.parameters()]
-    statistics = sum(math.prod(value.shape) for name, value in model.state_dict().items() if _is_statistic(name))
-    total, trainable = sum(size for size, _ in sizes) - statistics, sum(size for size, learns in sizes if learns)
+    # Paddle lists BatchNorm's running statistics among the parameters.
+    running = sum(math.prod(value.shape) for value in statistics(model.state_dict()).values())
+    total, trainable = sum(size for size, _ in sizes) - running, sum(size for size, learns in sizes if learns)
     return f"Model: {total:,} parameters ({trainable:,} trainable), {model.num_classes} classes"
-
-
-def _is_statistic(name: str) -> bool:
-    """Paddle lists BatchNorm's running statistics among the parameters."""
-    return name.endswith(("._mean", "._variance"))
 
 
 def _pipelines(cfg: Config) -> Iterator[str]:
