@@ -23,7 +23,7 @@ test-slow: $(VENV)/.development
 	$(PYTEST) -m "slow and not dali"
 
 test-exports: $(VENV)/.development
-	$(PYTEST) -m slow tests/tasks/export/test_families.py
+	$(PYTEST) -m slow tests/exporting/test_families.py
 
 test-browser: $(VENV)/.development
 	$(PYTEST) -m browser

@@ -19,10 +19,10 @@ from harness import Comparison, Table, machine
 from loading_media import generated_video
 
 from toolkit import build_model, get_config
+from toolkit.inference.evaluate import evaluate
+from toolkit.loader.splits import open_split
 from toolkit.runtime.cpu import usable_cores
 from toolkit.runtime.device import choose_device
-from toolkit.tasks.data import open_split
-from toolkit.tasks.evaluate import evaluate
 
 ROOT = Path(__file__).resolve().parents[1]
 RECIPE = ROOT / "configs" / "video" / "tsm_r50.yaml"

@@ -9,13 +9,13 @@ from toolkit.runtime.cpu import tune_cpu as _tune_cpu
 
 if TYPE_CHECKING:
     from toolkit.config.resolve import get_config
+    from toolkit.inference.predictor import Predictor
     from toolkit.loader.build import build_dataloader, build_dataset
     from toolkit.loader.media.video import VideoReader
     from toolkit.metrics.build import build_metric
     from toolkit.modeling.build import build_model
     from toolkit.modeling.heads.base import BaseHead
     from toolkit.modeling.weights.load import load_weights
-    from toolkit.tasks.predict.predictor import Predictor
     from toolkit.tasks.test import test_model
     from toolkit.tasks.train import train_model
 
@@ -49,7 +49,7 @@ __all__ = [
 # Imported on first use, so that `--help`, a config error and an ONNX prediction never load Paddle.
 _HOMES = {
     "BaseHead": "modeling.heads.base",
-    "Predictor": "tasks.predict.predictor",
+    "Predictor": "inference.predictor",
     "VideoReader": "loader.media.video",
     "build_dataloader": "loader.build",
     "build_dataset": "loader.build",

@@ -12,10 +12,10 @@ from paddle import nn
 
 from toolkit import build_model, get_config, test_model
 from toolkit.config.node import plain
+from toolkit.inference.preprocessing import Preprocessing
 from toolkit.loader.media.source import ArraySource
 from toolkit.modeling.weights.files import write_weights
 from toolkit.modeling.weights.load import state_arrays
-from toolkit.tasks.predict.preprocessing import Preprocessing
 
 from support.media import moving_frames
 from support.tiny import write_config

@@ -3,9 +3,9 @@
 import numpy as np
 
 from toolkit.config.node import plain
+from toolkit.inference.evaluate import Evaluation
 from toolkit.metrics.predictions import Predictions
 from toolkit.modeling.weights.files import write_weights
-from toolkit.tasks.evaluate import Evaluation
 
 
 def saved_model(cfg, path, gain=8.0):

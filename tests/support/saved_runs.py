@@ -12,7 +12,7 @@ import numpy as np
 
 from toolkit.config.node import Config
 from toolkit.modeling.weights.files import read_arrays
-from toolkit.tasks.checkpoints import Checkpoints, TrainingState
+from toolkit.runs.checkpoints import Checkpoints, TrainingState
 
 
 def run_config(folder, **keys):

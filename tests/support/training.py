@@ -103,7 +103,7 @@ def _run_rank(config, runs):
 
 
 if __name__ == "__main__":
-    from toolkit.tasks.training.records import Records
+    from toolkit.training.records import Records
 
     Records.write_report = lambda *_: None  # Drawing takes longer than these runs do.
     _run_rank(*sys.argv[1:])

@@ -10,9 +10,9 @@ from toolkit.config.read import read_config
 from toolkit.config.resolve import get_config
 from toolkit.errors import ConfigError
 from toolkit.registry import TASKS
+from toolkit.runs.description import carried_config, weights_config
 from toolkit.runtime.log import start_logging
 from toolkit.runtime.ranks import world_size
-from toolkit.tasks.trained import carried_config, weights_config
 
 _TASK_OF_MODE = {
     "train": "train_model",
@@ -42,7 +42,7 @@ def run(flags: Namespace, words: list[str]) -> int:
 
         return launch(flags.nproc, words)
     if flags.data:
-        from toolkit.tasks.data import use_class_folders
+        from toolkit.loader.splits import use_class_folders
 
         testing = flags.mode == "test" or name in ("test", "test_model")
         use_class_folders(cfg, flags.data, stored=_earlier_config(cfg, flags), training=not testing)
@@ -56,7 +56,7 @@ def _config(flags: Namespace, overrides: list[str]) -> Config:
     if flags.weights and flags.mode not in ("train", "dry_run"):
         return weights_config(flags.weights, overrides, flags.trust_imports)
     if flags.mode == "check":
-        from toolkit.tasks.auto.survey import holds_images
+        from toolkit.fitting.survey import holds_images
 
         return get_config("auto/image" if holds_images(flags.data) else "auto/video", overrides)
     raise ConfigError("Give a config with -c. To go on from an earlier run, give its config.yaml.")
@@ -78,7 +78,7 @@ def _options(flags: Namespace, task: str) -> dict[str, Any]:
 
 
 def _train_without_config(flags: Namespace, overrides: list[str]) -> int:
-    from toolkit.tasks.auto.task import train_automatically
+    from toolkit.tasks.fit import train_automatically
 
     for flag in (*_TASK_OPTIONS, "nproc"):
         if getattr(flags, flag):
@@ -88,11 +88,11 @@ def _train_without_config(flags: Namespace, overrides: list[str]) -> int:
 
 
 def _deploy(flags: Namespace, overrides: list[str]) -> int:
-    from toolkit.tasks.predict.predictor import Predictor
+    from toolkit.inference.predictor import Predictor
 
     predictor = Predictor(flags.weights, flags.config, overrides, flags.trust_imports)
     if flags.mode == "serve":
-        from toolkit.tasks.serve.server import serve
+        from toolkit.serving.server import serve
 
         api_key = flags.api_key or os.environ.get("REELKIT_API_KEY")
         serve(
@@ -100,7 +100,7 @@ def _deploy(flags: Namespace, overrides: list[str]) -> int:
         )
         return 0
 
-    from toolkit.tasks.predict.command import predict_paths
+    from toolkit.cli.predicting import predict_paths
 
     bad_inputs = predict_paths(
         predictor,

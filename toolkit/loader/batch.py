@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from toolkit.loader.mix import Blend
-from toolkit.loader.pipeline.clip import Layout
+from toolkit.loader.pipeline.inputs import Layout
 
 if TYPE_CHECKING:
     from paddle import Tensor

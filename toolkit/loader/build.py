@@ -11,11 +11,11 @@ from toolkit.config.resolve import COPIED_TO_SPLITS
 from toolkit.errors import ConfigError, DataError
 from toolkit.loader.caching import cache_for
 from toolkit.loader.dataset import Dataset, Samples
-from toolkit.loader.labels import Labelling, are_names, in_class_order, read_label_list
 from toolkit.loader.loader import Loader
 from toolkit.loader.mix import Mix
 from toolkit.loader.order import Order
 from toolkit.loader.pipeline.build import build_pipeline, evaluation_views
+from toolkit.loader.sources.labels import Labelling, are_names, in_class_order, read_label_list
 from toolkit.registry import DATASETS, PIPELINES
 
 _GIVEN_TO_EVERY_SPLIT = ("test_mode", *COPIED_TO_SPLITS)

@@ -15,9 +15,9 @@ from toolkit.config.node import Config
 from toolkit.errors import ConfigError
 from toolkit.loader.build import build_dataset, build_mix
 from toolkit.loader.dataset import Dataset
-from toolkit.loader.datasets.listed import ListedFiles
 from toolkit.loader.loader import Loader, worker_count
 from toolkit.loader.order import Order
+from toolkit.loader.sources.listed import ListedFiles
 
 
 def build_dali_loader(cfg: Config, rank: int = 0, world_size: int = 1) -> Loader:

@@ -13,7 +13,7 @@ from toolkit.loader.media.cache import FrameCache
 from toolkit.loader.media.images import is_still_image
 from toolkit.loader.media.source import ArraySource, FrameSource, ImageSource, VideoSource, open_source
 from toolkit.loader.pipeline.build import Pipeline, evaluation_rng
-from toolkit.loader.pipeline.clip import Clip, ClipShape
+from toolkit.loader.pipeline.inputs import Clip, ClipShape
 from toolkit.loader.seeds import Purpose, generator
 
 Content = str | os.PathLike[str] | bytes | np.ndarray | FrameSource

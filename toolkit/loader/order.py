@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from toolkit.loader.batch import StepShape
-from toolkit.loader.pipeline.clip import ClipShape
+from toolkit.loader.pipeline.inputs import ClipShape
 from toolkit.loader.seeds import Purpose, generator
 
 Cycle = Sequence[tuple[int, int, int]]

@@ -16,11 +16,11 @@ from toolkit.errors import ConfigError, DataError
 from toolkit.loader.audit import Finding, audit
 from toolkit.loader.dali import dali_dataset, listed_source
 from toolkit.loader.dataset import Dataset
-from toolkit.loader.datasets.synthetic import SyntheticDataset
+from toolkit.loader.sources.synthetic import SyntheticDataset
+from toolkit.loader.splits import open_split, settle_classes
 from toolkit.registry import TASKS
 from toolkit.runtime.cpu import usable_cores
 from toolkit.runtime.log import printable
-from toolkit.tasks.data import open_split, settle_classes
 
 _SIZES_SHOWN = 3
 

@@ -11,7 +11,7 @@ from toolkit.loader.build import build_mix
 from toolkit.loader.pipeline.build import build_pipeline
 from toolkit.registry import TASKS
 from toolkit.runtime.device import choose_device
-from toolkit.tasks.training.options import plan_run
+from toolkit.training.options import plan_run
 
 _RATES_SHOWN = 8
 
@@ -30,7 +30,7 @@ def dry_run(cfg: Config, multigrid: bool = False, train_dali: bool = False) -> N
 def _model(cfg: Config) -> str:
     choose_device()
     from toolkit.modeling.build import build_model
-    from toolkit.tasks.training.batch_norm import statistics
+    from toolkit.training.batch_norm import statistics
 
     model = build_model(cfg.MODEL, pretrained=False)
     sizes = [(math.prod(parameter.shape), parameter.trainable) for parameter in model.parameters()]

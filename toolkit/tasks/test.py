@@ -8,15 +8,15 @@ from typing import Any
 from toolkit.config.node import Config
 from toolkit.config.resolve import resolve
 from toolkit.errors import ConfigError, JobError
+from toolkit.exporting.compiled import fastest_scorer
+from toolkit.inference.evaluate import Evaluation, evaluate
+from toolkit.loader.splits import open_split, settle_classes
 from toolkit.registry import TASKS
+from toolkit.report.of_test import write_test_report
+from toolkit.report.results import summary, write_results
+from toolkit.runs.description import adopt_classes, adopt_held_out, trained_model
 from toolkit.runtime import ranks, watchdog
 from toolkit.runtime.log import start_logging
-from toolkit.tasks.data import open_split, settle_classes
-from toolkit.tasks.evaluate import Evaluation, evaluate
-from toolkit.tasks.report.testing import write_test_report
-from toolkit.tasks.testing.compiled import fastest_scorer
-from toolkit.tasks.testing.results import summary, write_results
-from toolkit.tasks.trained import adopt_classes, adopt_held_out, trained_model
 
 log = logging.getLogger(__name__)
 

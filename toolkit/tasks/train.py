@@ -8,7 +8,7 @@ from toolkit.registry import TASKS
 from toolkit.runtime import ranks, watchdog
 from toolkit.runtime.device import choose_device
 from toolkit.runtime.log import start_logging
-from toolkit.tasks.training.options import (
+from toolkit.training.options import (
     Options,
     amp_keys,
     batches_per_update,
@@ -62,7 +62,7 @@ def _fit_last_layer(cfg: Config, options: Options) -> None:
     check_linear_fit(options)
     choose_device()
 
-    from toolkit.tasks.linear_fit import fit_model
+    from toolkit.fitting.linear_fit import fit_model
 
     fit_model(cfg, options.weights, options.validate)
 
@@ -73,7 +73,7 @@ def _descend(cfg: Config, options: Options) -> None:
     group = batches_per_update(cfg, plan.phases[-1].batch_size)
     device = choose_device()
 
-    from toolkit.tasks.training.run import run_training  # Needs Paddle, which the checks above do not wait for.
+    from toolkit.training.run import run_training  # Needs Paddle, which the checks above do not wait for.
 
     ranks.join()
     with watchdog.watched(options.parallel.step_timeout, options.parallel.first_step_timeout):

@@ -6,7 +6,7 @@ import yaml
 
 from toolkit.errors import ConfigError, DataError
 from toolkit.loader.pipeline.build import build_pipeline
-from toolkit.loader.pipeline.clip import ClipShape
+from toolkit.loader.pipeline.inputs import ClipShape
 
 from support.pipelines import pipeline, ramp, run, sampler
 

@@ -4,7 +4,7 @@ import numpy as np
 import paddle
 import pytest
 
-from toolkit.loader.pipeline.clip import Layout
+from toolkit.loader.pipeline.inputs import Layout
 
 from support.pipelines import IMAGENET, pipeline
 

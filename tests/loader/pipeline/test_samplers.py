@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from toolkit.errors import ConfigError
 from toolkit.loader.pipeline.build import build_pipeline
-from toolkit.loader.pipeline.clip import ClipShape
+from toolkit.loader.pipeline.inputs import ClipShape
 
 from support.pipelines import frame_numbers, pipeline, ramp, run, sampler
 

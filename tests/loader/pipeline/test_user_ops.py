@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from toolkit.errors import ConfigError
-from toolkit.loader.pipeline.clip import ClipShape
+from toolkit.loader.pipeline.inputs import ClipShape
 from toolkit.registry import PIPELINES
 
 from support.pipelines import IMAGENET, frame_numbers, noise, pipeline, ramp, run, sampler

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from toolkit.errors import DataError
-from toolkit.loader.pipeline.clip import ClipShape, Layout
+from toolkit.loader.pipeline.inputs import ClipShape, Layout
 from toolkit.loader.pipeline.render import render
 from toolkit.loader.pipeline.view import Filter, View, Window
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from toolkit.loader.pipeline.clip import Axes, Layout, axis_order
+from toolkit.loader.pipeline.inputs import Axes, Layout, axis_order
 from toolkit.loader.pipeline.op import Outline
 
 _ALL_AXES: tuple[Axes, ...] = ("thwc", "tchw", "cthw")

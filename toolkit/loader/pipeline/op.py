@@ -10,8 +10,8 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from toolkit.loader.pipeline.clip import Layout
 from toolkit.loader.pipeline.draft import Draft
+from toolkit.loader.pipeline.inputs import Layout
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(gt=0, le=1)]

@@ -11,8 +11,8 @@ import numpy as np
 
 from toolkit.errors import ConfigError, ReelkitError
 from toolkit.loader.media.source import ArraySource, FrameSource
-from toolkit.loader.pipeline.clip import Clip, ClipShape, Layout
 from toolkit.loader.pipeline.draft import Draft
+from toolkit.loader.pipeline.inputs import Clip, ClipShape, Layout
 from toolkit.loader.pipeline.op import GeometryOp, Op, Outline, PixelOp
 from toolkit.loader.pipeline.user_op import UserOp
 from toolkit.loader.pipeline.view import Filter, View

@@ -1,0 +1,48 @@
+"""Every recipe, shrunk, goes into both formats and then predicts what --test gives."""
+
+from pathlib import Path
+
+import pytest
+
+from toolkit import Predictor, get_config
+from toolkit.loader.splits import use_class_folders
+from toolkit.tasks.export import export_model
+
+from support.deployed import assert_agrees, needs_converter, scores_of_test, write_random_weights
+from support.shrink import shrink, use_generated_data
+from support.tiny import ROOT, write_data
+
+pytestmark = pytest.mark.slow
+
+RECIPES = sorted(path for kind in ("video", "image") for path in Path(ROOT, "configs", kind).glob("*.yaml"))
+# The recipes of the no-config mode that bring a model or an op of their own.
+SMALL_AUTOMATIC = {
+    "video": [
+        "MODEL.backbone={name: DINOv2, pooling: class_and_mean, embed_dim: 16, num_heads: 2, depth: 1}",
+        "MODEL.backbone.frozen_blocks=0",
+        "MODEL.second_backbone={name: ResNet, depth: 18, width: 4, blocks: [1, 1], frozen_stages: 0, pretrained: null}",
+        "MODEL.head.in_channels=64",
+    ],
+    "video_scratch": [],
+}
+RECIPES += [Path(ROOT, "configs", "auto", f"{name}.yaml") for name in SMALL_AUTOMATIC]
+
+
+@pytest.fixture(scope="module", params=RECIPES, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def family(request, tmp_path_factory):
+    folder, recipe = tmp_path_factory.mktemp("family"), request.param
+    if recipe.parent.name == "auto":
+        cfg = get_config(recipe, [*SMALL_AUTOMATIC[recipe.stem], f"output_dir={folder}"])
+        use_class_folders(cfg, write_data(folder / "data", train=3, valid=3))
+    else:
+        overrides = [*shrink(recipe), *use_generated_data(recipe, folder, train=1)]
+        cfg = get_config(recipe, [*overrides, f"output_dir={folder}"])
+    weights = write_random_weights(cfg, folder / "model.pdparams")
+    return cfg, weights, scores_of_test(cfg, weights)
+
+
+@pytest.mark.parametrize("format", ["paddle", pytest.param("onnx", marks=needs_converter)])
+def test_export_agrees_with_test(family, format):
+    cfg, weights, tested = family
+    assert_agrees(Predictor(weights), tested)
+    assert_agrees(Predictor(export_model(cfg, weights, format)), tested)

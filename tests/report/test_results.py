@@ -1,0 +1,33 @@
+import csv
+import json
+from types import SimpleNamespace
+
+from toolkit.report.results import summary, write_results
+
+from support.evaluated import made_up_evaluation
+
+NAMES = ["=1+1", "+cmd", " @sum", "-2", "\tx", 'say "a,b"\nnow', "跳跃\x1b[2J"]
+
+
+def test_names_and_paths_are_never_formulas_and_otherwise_unchanged(tmp_path):
+    dataset = SimpleNamespace(path=lambda index: f"{NAMES[index]}.mp4")
+    write_results(tmp_path, dataset, made_up_evaluation(NAMES, len(NAMES), accuracy=1))
+    with (tmp_path / "predictions.csv").open(encoding="utf-8", newline="") as file:
+        rows = [row[:3] for row in csv.reader(file)][1:]
+    cells = [*(f"'{name}" for name in NAMES[:5]), *NAMES[5:]]
+    assert rows == [[f"{cell}.mp4", cell, cell] for cell in cells]
+    assert list(json.loads((tmp_path / "metrics.json").read_text(encoding="utf-8"))["per_class"]) == NAMES
+
+
+def test_names_cannot_steer_the_terminal_or_add_lines():
+    text = summary(made_up_evaluation(NAMES, 14))
+    assert "\x1b" not in text and "跳跃" in text
+    assert len(text.splitlines()) == 1 + len(NAMES) + 2
+
+
+def test_the_table_of_many_classes_shows_only_the_weakest():
+    evaluation = made_up_evaluation([f"c{index}" for index in range(400)], 4000)
+    lines = summary(evaluation).splitlines()
+    per_class = evaluation.metrics["per_class"]
+    assert len(lines) < 30
+    assert per_class[lines[1].split()[0]]["recall"] == min(row["recall"] for row in per_class.values())

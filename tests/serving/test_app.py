@@ -1,0 +1,176 @@
+import asyncio
+import socket
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from fastapi.testclient import TestClient
+from starlette.exceptions import HTTPException
+
+from toolkit import ConfigError, Predictor
+from toolkit.serving.app import create_app
+from toolkit.serving.job import Job
+from toolkit.serving.limits import Limits
+from toolkit.serving.server import serve
+
+from support.deployed import tiny_weights
+from support.media import moving_frames, write_image, write_video
+
+FORM = {"content-type": "multipart/form-data; boundary=b"}
+FORM_START = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a.mp4"\r\n\r\n'
+
+
+@pytest.fixture(scope="module")
+def predictor(tmp_path_factory):
+    return Predictor(tiny_weights(tmp_path_factory.mktemp("run"))[1])
+
+
+@pytest.fixture(scope="module")
+def clip(tmp_path_factory):
+    return write_video(tmp_path_factory.mktemp("clips") / "clip.mp4", moving_frames(20), fps=10)
+
+
+@pytest.fixture(autouse=True)
+def no_temporary_file_is_left(predictor, tmp_path_factory, monkeypatch):
+    scratch = tmp_path_factory.mktemp("scratch")
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    yield
+    assert not list(scratch.iterdir())
+
+
+def client_of(predictor, api_key=None, **limits):
+    return TestClient(create_app(predictor, Limits(**limits), api_key))
+
+
+def post(client, path, headers=None, **query):
+    return client.post("/predict", files={"file": (path.name, path.read_bytes())}, params=query, headers=headers)
+
+
+def test_answers_are_those_of_predict(predictor, clip, tmp_path):
+    with client_of(predictor) as client:
+        for path in (clip, write_image(tmp_path / "图.png")):
+            assert post(client, path, topk=2).json() == {"path": path.name, "top": predictor.predict(path, 2)}
+        windows = [{"path": clip.name, **entry} for entry in predictor.timeline(clip, 1, 0.5)]
+        assert post(client, clip, window=1, stride=0.5).json()["windows"] == windows
+        assert post(client, clip, timeline=True).json()["windows"] == windows[::2]
+
+
+def test_health_docs_and_page_need_no_key(predictor):
+    with client_of(predictor, "secret") as client:
+        assert client.get("/health").json().items() >= {"status": "ok", "classes": 3, "needs_key": True}.items()
+        assert "413" in client.get("/openapi.json").json()["paths"]["/predict"]["post"]["responses"]
+        assert [client.get(path).status_code for path in ("/", "/docs", "/page/script.js")] == [200] * 3
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({}, 401),
+        ({"X-API-Key": "wrong"}, 401),
+        ({"X-API-Key": "sécret".encode()}, 401),
+        ({"X-API-Key": "secret"}, 200),
+        ({"Authorization": "Bearer secret"}, 200),
+    ],
+)
+def test_api_key(predictor, clip, headers, status):
+    with client_of(predictor, "secret") as client:
+        assert post(client, clip, headers).status_code == status
+
+
+def test_only_a_readable_upload_is_taken(predictor, clip):
+    playlist = f"#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\n{clip}\n#EXT-X-ENDLIST\n"
+    uploads = {
+        "empty.mp4": b"",
+        "cut.mp4": clip.read_bytes()[:200],
+        "cut.png": b"\x89PNG\r\n",
+        "list.m3u8": playlist.encode(),
+        "list.ffconcat": f"ffconcat version 1.0\nfile {clip}\n".encode(),
+    }
+    with client_of(predictor) as client:
+        for name, content in uploads.items():
+            answer = client.post("/predict", files={"file": (name, content)})
+            assert answer.status_code == 422
+            assert answer.json()["detail"].startswith(f"{name}: ")
+            assert tempfile.tempdir not in answer.text
+        for request in ({"data": {"file": str(clip)}}, {"json": {"file": str(clip)}}, {}):
+            answer = client.post("/predict", **request)
+            assert answer.status_code == 422
+            assert "multipart field `file`" in answer.text
+
+
+@pytest.mark.parametrize(
+    "query",
+    [{"topk": 0}, {"window": "nan"}, {"window": -1}, {"stride": 1}, {"window": 0.1}, {"window": 9, "stride": 0.5}],
+)
+def test_wrong_parameters(predictor, clip, query):
+    with client_of(predictor, windows=5) as client:
+        assert post(client, clip, **query).status_code == 422
+
+
+@pytest.mark.parametrize("limit", [{"upload_mb": 0.001}, {"video_seconds": 1.5}, {"frames": 19}, {"megapixels": 0.003}])
+def test_too_large(predictor, clip, limit):
+    with client_of(predictor, **limit) as client:
+        answer = post(client, clip)
+    assert answer.status_code == 413
+    assert f"{next(iter(limit.values())):g}" in answer.json()["detail"]
+
+
+def test_an_upload_of_unstated_length_is_counted(predictor):
+    with client_of(predictor, upload_mb=1) as client:
+        assert client.post("/predict", content=iter([FORM_START, bytes(2**21)]), headers=FORM).status_code == 413
+
+
+def test_a_stalled_upload_is_dropped(predictor):
+    sent, headers = asyncio.Queue(), [(name.encode(), value.encode()) for name, value in FORM.items()]
+    scope = {"type": "http", "method": "POST", "path": "/predict", "query_string": b"", "headers": headers}
+    asyncio.run(create_app(predictor, Limits(upload_seconds=0.05))(scope, asyncio.Event().wait, sent.put))
+    assert sent.get_nowait()["status"] == 408
+
+
+@pytest.fixture
+def held(predictor, monkeypatch):
+    """Predictions signal `started`, and then wait for `release`."""
+    started, release, predict = threading.Event(), threading.Event(), predictor.predict
+    monkeypatch.setattr(predictor, "predict", lambda *given: (started.set(), release.wait(60), predict(*given))[-1])
+    return started, release
+
+
+def test_a_full_queue_refuses_and_recovers(predictor, clip, held):
+    started, release = held
+    with client_of(predictor, requests=1) as client, ThreadPoolExecutor() as pool:
+        first = pool.submit(post, client, clip)
+        assert started.wait(60)
+        refused, health = post(client, clip), client.get("/health")
+        release.set()
+        assert (refused.status_code, health.status_code, first.result().status_code) == (503, 200, 200)
+        assert "retry-after" in refused.headers
+        assert post(client, clip).status_code == 200
+
+
+def test_slow_work_is_answered_in_time(predictor, clip, held):
+    with client_of(predictor, work_seconds=0.2) as client:
+        answer = post(client, clip)
+        held[1].set()
+    assert answer.status_code == 503
+    assert "0.2 seconds" in answer.text
+
+
+def test_a_job_gives_up_after_its_deadline(predictor, clip):
+    job = Job(predictor, Limits(), time.monotonic(), "a.mp4", topk=1, timeline=True, window=None, stride=None)
+    with clip.open("rb") as upload, pytest.raises(HTTPException, match="503"):
+        job.run(upload)
+
+
+def test_limits_come_from_the_environment(monkeypatch):
+    monkeypatch.setenv("REELKIT_MAX_UPLOAD_MB", "8")
+    assert Limits.from_environment() == Limits(upload_mb=8)
+    monkeypatch.setenv("REELKIT_MAX_REQUESTS", "many")
+    with pytest.raises(ConfigError, match="REELKIT_MAX_REQUESTS is 'many'"):
+        Limits.from_environment()
+
+
+def test_a_port_in_use_is_explained(predictor):
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(ConfigError, match="another --port"):
+        serve(predictor, port=taken.getsockname()[1])

@@ -1,0 +1,1 @@
+"""Models that are solved for in one pass over the data, as with no config."""

@@ -1,0 +1,182 @@
+"""LINEAR_FIT: run the network once over the training set, and solve for its last layer."""
+
+import logging
+import math
+import time
+from contextlib import closing
+from copy import deepcopy
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import paddle
+from tqdm import tqdm
+
+from toolkit.config.node import Config
+from toolkit.config.write import write_config
+from toolkit.errors import ConfigError, DataError
+from toolkit.inference.evaluate import batch_size_of, evaluate, views_at_once
+from toolkit.loader.batch import Batch, Failure
+from toolkit.loader.build import build_dataloader
+from toolkit.loader.dataset import Dataset
+from toolkit.loader.splits import check_unreadable, open_split, settle_classes
+from toolkit.loader.subset import subset
+from toolkit.modeling.build import build_model
+from toolkit.modeling.weights.load import load_weights
+from toolkit.modeling.weights.state import state_arrays
+from toolkit.report.of_run import write_training_report
+from toolkit.runs.checkpoints import Checkpoints
+from toolkit.runs.folder import RunFolder
+from toolkit.runtime.log import printable
+from toolkit.solver.ridge import Choice, fit_classifier, in_turns, log_loss
+
+log = logging.getLogger(__name__)
+
+_MOST_WOBBLES = 4000  # Frames, for each stream.
+
+
+@dataclass
+class _Features:
+    """One pass over the training set: each readable sample's features, and how some frames differ from their clip's."""
+
+    by_sample: dict[int, np.ndarray] = field(default_factory=dict)
+    wobbles: list[list[np.ndarray]] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+
+    @property
+    def tried(self) -> int:
+        return len(self.by_sample) + len(self.failures)
+
+    def add(self, indices: np.ndarray, streams: list[np.ndarray]) -> None:
+        means = [frames.mean(axis=1, keepdims=True) for frames in streams]
+        if len(self.by_sample) * max(frames.shape[1] for frames in streams) < _MOST_WOBBLES:
+            self.wobbles.append([np.concatenate(frames - mean) for frames, mean in zip(streams, means, strict=True)])
+        self.by_sample.update(zip(indices.tolist(), np.concatenate(means, axis=2)[:, 0], strict=True))
+
+
+def fit_model(cfg: Config, weights: Any = None, validate: bool = True, seconds: float = math.inf) -> None:
+    """If `seconds` will not do, it leaves out the mirror images and then samples, and records that in the config."""
+    deadline = time.monotonic() + seconds
+    model = _starting_model(cfg, weights)
+    settle_classes(cfg)
+    train, valid = training_set(cfg, mirrored=False), open_split(cfg, "valid") if validate else None
+    model.check_clip_frames(train.pipeline.frames)
+    with RunFolder(cfg) as folder:
+        started = time.monotonic()
+        passes = _training_features(model, cfg, train, deadline, still_to_come=len(valid or ()))
+        write_config(cfg, Path(cfg.output_dir, "config.yaml"))
+        row = _fit(model, passes, train.labels)
+        row["samples_per_second"] = len(passes[0].by_sample) / (time.monotonic() - started)
+        checkpoints = Checkpoints(cfg)
+        checkpoints.save_best(state_arrays(model), epoch=1)
+        evaluation = evaluate(model, cfg, valid, split="valid") if valid else None
+        scores = {"val_top1": evaluation.top1, "val_loss": evaluation.loss} if evaluation else {}
+        folder.log_epoch({"epoch": 1, "lr": 0.0, **row, "seconds": time.monotonic() - started, **scores})
+        write_training_report(cfg, train, evaluation, valid)
+    score = f" (validation top-1 {evaluation.top1:.1%})" if evaluation else ""
+    print(f"Best weights: {checkpoints.best_path}{score}")
+
+
+def _starting_model(cfg: Config, weights: Any) -> Any:
+    paddle.seed(cfg.seed)
+    model = build_model(cfg.MODEL, pretrained=not weights)
+    if weights:
+        load_weights(model, weights, replace_classifier=True)
+    if not hasattr(model, "embed") or [value.ndim for value in _last_layer(model)] != [2, 1]:
+        raise ConfigError("LINEAR_FIT needs a model that ends in a linear layer with a bias. Remove the section.")
+    model.eval()
+    return model
+
+
+def _last_layer(model: Any) -> list[paddle.Tensor]:
+    state = model.state_dict()
+    return [state[name] for name in model.classifier_names()]
+
+
+def training_set(cfg: Config, mirrored: bool) -> Dataset:
+    """The training samples as evaluation would show them, since those are the features that the fit must suit."""
+    shown = deepcopy(cfg)
+    pipelines = shown.get("PIPELINE") or {}
+    if "train" in shown.DATASET and (stages := pipelines.get("valid") or pipelines.get("test")):
+        shown.DATASET.train.test_mode = True
+        flip = [Config(RandomFlip={"p": 1})] if mirrored else []
+        pipelines["train"] = Config(stages, transform=flip + stages.get("transform", []))
+    return open_split(shown, "train")
+
+
+def _training_features(model: Any, cfg: Config, train: Dataset, deadline: float, still_to_come: int) -> list[_Features]:
+    keys, started = cfg.LINEAR_FIT, time.monotonic()
+    wanted = in_turns(train.labels, np.random.default_rng(cfg.seed))[: keys.get("samples")]
+    plain = _embed(model, cfg, train, wanted, deadline, still_to_come)
+    if plain.tried < len(wanted):
+        log.warning("Time is short, so the fit uses %d of the %d training samples.", plain.tried, len(train))
+        keys.samples = plain.tried
+    spent = time.monotonic() - started
+    if keys.mirror and time.monotonic() + spent * (1 + still_to_come / plain.tried) > deadline:
+        log.info("There is no time to try mirror images.")
+        keys.mirror = False
+    if not keys.mirror:
+        return [plain]
+    return [plain, _embed(model, cfg, training_set(cfg, mirrored=True), np.array(list(plain.by_sample)), math.inf, 0)]
+
+
+def _embed(
+    model: Any, cfg: Config, dataset: Dataset, indices: np.ndarray, deadline: float, still_to_come: int
+) -> _Features:
+    """It stops early when `still_to_come` more samples would only just be done by the deadline."""
+    found, started = _Features(), time.monotonic()
+    batch_size, fewest = batch_size_of(cfg, "valid"), 2 * len(np.unique(dataset.labels))
+    loader = build_dataloader(subset(dataset, indices), batch_size, cfg.DATASET.num_workers)
+    with closing(loader), tqdm(desc="features", total=len(indices), leave=False, disable=None) as bar:
+        for batch in loader:
+            if len(batch):
+                found.add(indices[batch.indices], _streams(model, batch, views_at_once(batch_size)))
+            for failure in batch.failures:
+                log.warning("Skipped %s: %s", printable(failure.path), printable(failure.reason))
+            found.failures += batch.failures
+            check_unreadable(cfg, found.failures, len(dataset), "train")
+            bar.update(found.tried - bar.n)
+            now = time.monotonic()
+            if len(found.by_sample) >= fewest and now + (now - started) / found.tried * still_to_come > deadline:
+                break
+    if not found.by_sample:
+        raise DataError(f"None of the {found.tried} training samples can be read. Run --check to see why.")
+    return found
+
+
+def _streams(model: Any, batch: Batch, at_once: int) -> list[np.ndarray]:
+    """`[samples, views and frames, D]` for each of the model's streams."""
+    embed = getattr(model, "embed_frames", lambda inputs: [model.embed(inputs)])
+    with paddle.no_grad():
+        chunks = [[stream.numpy() for stream in embed(inputs)] for inputs, _ in batch.view_chunks(at_once)]
+    return [np.concatenate(parts).reshape(len(batch), -1, parts[0].shape[-1]) for parts in zip(*chunks, strict=True)]
+
+
+def _fit(model: Any, passes: list[_Features], all_labels: np.ndarray) -> dict[str, float]:
+    indices = list(passes[-1].by_sample)
+    features, labels = (
+        np.array([[found.by_sample[index] for found in passes] for index in indices]),
+        all_labels[indices],
+    )
+    streams = getattr(model, "streams", {"features": features.shape[-1]})
+    wobbles = dict(zip(streams, map(np.concatenate, zip(*passes[0].wobbles, strict=True)), strict=True))
+    classifier = fit_classifier(features, labels, model.num_classes, streams, wobbles)
+    for value, array in zip(_last_layer(model), (classifier.weight, classifier.bias), strict=True):
+        value.set_value(array)
+    _explain(classifier.choice, tried_mirrors=len(passes) > 1)
+    logits = features[:, 0] @ classifier.weight + classifier.bias
+    loss = log_loss(logits, np.eye(model.num_classes)[labels]).mean()
+    return {"train_loss": float(loss), "train_top1": float((logits.argmax(axis=1) == labels).mean())}
+
+
+def _explain(choice: Choice, tried_mirrors: bool) -> None:
+    if choice.accuracy is None:
+        log.warning("No class has two training samples, so the probabilities are not calibrated.")
+        return
+    findings = [f"{choice.accuracy:.0%} are classified right"]
+    if len(choice.shares) > 1:
+        findings.append("the best mix is " + " and ".join(f"{s:.0%} {name}" for name, s in choice.shares.items()))
+    if tried_mirrors:
+        findings.append("mirror images help" if choice.mirrors else "mirror images do not help, and are left out")
+    log.info("Leaving each training sample out in turn: %s.", "; ".join(findings))

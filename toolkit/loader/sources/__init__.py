@@ -1,0 +1,1 @@
+"""Folders, lists and databases to samples, and their splitting."""

@@ -1,0 +1,1 @@
+"""The run folder, its checkpoints, and the description that travels with a model."""

@@ -1,0 +1,178 @@
+"""The output folder of a training run: one run at a time, and nothing of an earlier run overwritten."""
+
+import json
+import logging
+import math
+import os
+import shutil
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from toolkit.config.node import Config
+from toolkit.config.read import read_config
+from toolkit.config.write import write_config
+from toolkit.errors import ConfigError, JobError, ReelkitError
+from toolkit.inference.runners import FILES
+from toolkit.runs.checkpoints import PADDLEVIDEO_STATE, STATE, WEIGHTS, Checkpoints, TrainingState, saved_files
+from toolkit.runs.exports import description_name
+from toolkit.runtime.files import PARTIAL_SUFFIX, atomic_write
+
+log = logging.getLogger(__name__)
+
+_CONFIG, _HISTORY = "config.yaml", "metrics.jsonl"
+# Narrow patterns, because a user's own files may share these folders.
+_RESULTS = (
+    "report.html",
+    "test/metrics.json",
+    "test/predictions.csv",
+    "test/report.html",
+    *(f"export/{name}" for kind, names in FILES.items() for name in (*names, description_name(kind))),
+    "debug/epoch_*_step_*.npz",
+    "profile/*.paddle_trace.json",
+    "tensorboard/events.out.tfevents.*",
+)
+
+
+class RunFolder:
+    """Entering takes the lock and readies the folder. `state` is then where to go on from, or None for a new run."""
+
+    def __init__(self, cfg: Config, resume: bool = False) -> None:
+        self.path = Path(cfg.output_dir)
+        self.state: TrainingState | None = None
+        self._cfg = cfg
+        self._resume = resume or bool(cfg.get("resume_epoch"))
+        # The system releases this kind of lock when its process ends, however it ends.
+        self._lock = FileLock(self.path / ".lock", timeout=0)
+        self._moved: dict[Path, Path] = {}
+
+    def __enter__(self) -> "RunFolder":
+        self._acquire()
+        try:
+            self._prepare()
+        except BaseException:
+            self._lock.release()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+    def log_epoch(self, row: Mapping[str, Any]) -> None:
+        # JSON has no NaN.
+        values = {key: None if isinstance(v, float) and not math.isfinite(v) else v for key, v in row.items()}
+        try:
+            self._write_history([*read_history(self.path), values])
+        except OSError as error:
+            raise JobError(
+                f"Could not write {self.path / _HISTORY}: {error.strerror}. Make room, then continue with --resume."
+            ) from error
+
+    def rewind(self, epoch: int, step: int = 0) -> None:
+        """Set aside what was written after that point of training, which the run is about to do again."""
+        checkpoints = saved_files(self.path, self._cfg.model_name, WEIGHTS, STATE, PADDLEVIDEO_STATE)
+        later = [saved.path for saved in checkpoints if (saved.epoch, saved.step) > (epoch, step)]
+        history = read_history(self.path)
+        if later:
+            aside = self._move_aside(later, f"the checkpoints from after epoch {epoch}")
+            if history:
+                shutil.copy(self.path / _HISTORY, aside)
+        if history:
+            self._write_history(row for row in history if row["epoch"] <= epoch)
+
+    def relocated(self, path: str | os.PathLike[str]) -> str:
+        """Where a file is now, if it was moved aside with an earlier run."""
+        with suppress(OSError, ValueError):
+            target = Path(os.path.realpath(path))
+            for old, new in self._moved.items():
+                if target.is_relative_to(old):
+                    return str(new / target.relative_to(old))
+        return os.fspath(path)
+
+    def _acquire(self) -> None:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire()
+        except Timeout:
+            raise ConfigError(
+                f"Another run is using {self.path}. Wait for it, or give this one its own folder: -o output_dir=DIR."
+            ) from None
+        except OSError as error:
+            raise ConfigError(f"output_dir: cannot write to {self.path}: {error.strerror}. Choose another.") from error
+
+    def _prepare(self) -> None:
+        for leftover in self.path.glob(f".*.{'[0-9a-f]' * 8}{PARTIAL_SUFFIX}"):
+            leftover.unlink()
+        checkpoints = Checkpoints(self._cfg)
+        self.state = checkpoints.newest() if self._resume else None
+        if self.state is not None:
+            self.rewind(self.state.epoch, self.state.step)
+            if self.state.best is None and checkpoints.best_path.exists():
+                # Its score is unknown, as in a folder of PaddleVideo's, so the next validation will replace it.
+                aside = self._new_aside_folder()
+                shutil.copy2(checkpoints.best_path, aside)
+                log.info("Kept a copy of %s in %s.", checkpoints.best_path.name, aside)
+        elif earlier := self._earlier_run():
+            self._move_aside(earlier, "an earlier run's files")
+        self._repoint(self._cfg.MODEL)
+        write_config(self._cfg, self.path / _CONFIG)
+
+    def _earlier_run(self) -> list[Path]:
+        files = [self.path / _HISTORY]
+        for name in {self._cfg.model_name, self._earlier_model_name()}:
+            files += [self.path / f"{name}_best{suffix}" for suffix in (WEIGHTS, PADDLEVIDEO_STATE)]
+            files += [saved.path for saved in saved_files(self.path, name, WEIGHTS, STATE, PADDLEVIDEO_STATE)]
+        files += [path for pattern in _RESULTS for path in self.path.glob(pattern)]
+        # The config goes last, because it names the other files.
+        return [path for path in [*files, self.path / _CONFIG] if path.exists()]
+
+    def _earlier_model_name(self) -> str:
+        with suppress(ReelkitError):
+            if (self.path / _CONFIG).is_file() and (name := read_config(self.path / _CONFIG).get("model_name")):
+                return Path(str(name)).name
+        return str(self._cfg.model_name)
+
+    def _new_aside_folder(self) -> Path:
+        folder = next(path for number in count(1) if not (path := self.path / "previous" / f"{number:03d}").exists())
+        folder.mkdir(parents=True)
+        return folder
+
+    def _move_aside(self, paths: list[Path], what: str) -> Path:
+        aside = self._new_aside_folder()
+        # States first, newest first: a kill in the middle must not leave a later state over a half-emptied folder.
+        states = sorted((path for path in paths if path.suffix == STATE), reverse=True)
+        for path in dict.fromkeys([*states, *paths]):
+            target = aside / path.relative_to(self.path)
+            target.parent.mkdir(exist_ok=True)
+            self._moved[path.parent.resolve() / path.name] = target
+            shutil.move(path, target)
+        for parent in {path.parent for path in paths} - {self.path}:
+            if not any(parent.iterdir()) and not parent.is_symlink():
+                parent.rmdir()
+        log.info("Moved %s to %s.", what, aside)
+        return aside
+
+    def _repoint(self, node: Any) -> None:
+        """Keep `pretrained:` true, so that the saved config starts from the same weights as this run did."""
+        if isinstance(node, dict) and isinstance(node.get("pretrained"), str):
+            node["pretrained"] = self.relocated(node["pretrained"])
+        for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+            self._repoint(child)
+
+    def _write_history(self, rows: Iterable[Mapping[str, Any]]) -> None:
+        with atomic_write(self.path / _HISTORY, "w") as file:
+            file.writelines(json.dumps(row) + "\n" for row in rows)
+
+
+def read_history(folder: Path) -> list[dict[str, Any]]:
+    """The rows of metrics.jsonl. A line that is not one is passed over."""
+    rows = []
+    with suppress(FileNotFoundError):
+        for line in (folder / _HISTORY).read_bytes().splitlines():
+            with suppress(ValueError):
+                rows.append(json.loads(line))
+    return [row for row in rows if isinstance(row, dict) and isinstance(row.get("epoch"), int)]

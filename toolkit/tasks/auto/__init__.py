@@ -1,1 +1,0 @@
-"""Training from class folders with no config."""

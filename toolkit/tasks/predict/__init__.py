@@ -1,1 +1,0 @@
-"""--predict and `Predictor`: class probabilities for new videos and images."""

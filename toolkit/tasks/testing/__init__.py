@@ -1,1 +1,0 @@
-"""The parts of --test: its compiled fast path and its result files."""

@@ -1,0 +1,104 @@
+"""What each epoch consists of: its batches, their grouping into updates, and the learning rates."""
+
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from toolkit.config.node import Config
+from toolkit.loader.batch import Batch
+from toolkit.loader.build import build_dataloader
+from toolkit.loader.splits import open_split
+from toolkit.runtime import ranks
+from toolkit.solver.multigrid import Phase, Plan
+
+
+class Step(NamedTuple):
+    """`samples` is of all ranks and includes the unreadable, so that it is known without asking anyone."""
+
+    number: int
+    batch_size: int
+    samples: int
+
+
+class Update(NamedTuple):
+    steps: list[Step]
+    rate: float
+
+    @property
+    def samples(self) -> int:
+        return sum(step.samples for step in self.steps)
+
+
+def open_loader(cfg: Config, dali: bool) -> Any:
+    if dali:
+        from toolkit.loader.dali import build_dali_loader
+
+        return build_dali_loader(cfg, ranks.rank(), ranks.world_size())
+    return build_dataloader(
+        open_split(cfg, "train"),
+        cfg.DATASET.batch_size,
+        cfg.DATASET.num_workers,
+        shuffle=True,
+        drop_last=True,
+        mix=cfg.get("MIX"),
+        rank=ranks.rank(),
+        world_size=ranks.world_size(),
+        seed=cfg.seed,
+        epoch_size=cfg.get("epoch_size"),
+    )
+
+
+class Epochs:
+    def __init__(self, cfg: Config, plan: Plan, loader: Any, *, multigrid: bool, group: int, limit: int | None) -> None:
+        """`group` batches make an update, and an epoch has at most `limit` batches."""
+        self.plan, self.loader, self.multigrid, self.group = plan, loader, multigrid, group
+        self.samples = min(len(loader.dataset), cfg.get("epoch_size") or len(loader.dataset))
+        counts = {phase.end: loader.steps(phase.cycle if multigrid else None) for phase in plan.phases}
+        self._steps = {end: min(count, limit or count) for end, count in counts.items()}
+
+    def __len__(self) -> int:
+        return self.plan.epochs
+
+    def __getitem__(self, number: int) -> "Epoch":
+        phase = self.plan.phase_at(number)
+        return Epoch(self, number, phase, self._steps[phase.end])
+
+    def steps_before(self, number: int) -> int:
+        return sum(self[earlier].steps for earlier in range(min(number, len(self))))
+
+    def paths(self, batch: Batch) -> list[str]:
+        return [str(self.loader.dataset.path(int(index))) for index in batch.indices]
+
+
+@dataclass(frozen=True)
+class Epoch:
+    run: Epochs
+    number: int
+    phase: Phase
+    steps: int
+
+    @property
+    def is_last(self) -> bool:
+        return self.number == len(self.run) - 1
+
+    def batches(self, start: int) -> Generator[Batch, None, None]:
+        cycle = self.phase.cycle if self.run.multigrid else None
+        yield from self.run.loader.epoch(self.number, start=start, limit=self.steps, cycle=cycle)
+
+    def updates(self, start: int) -> Iterator[Update]:
+        """The last update may have fewer steps than the others."""
+        for first in range(start, self.steps, self.run.group):
+            steps = [self._step(number) for number in range(first, min(first + self.run.group, self.steps))]
+            yield Update(steps, self.run.plan.schedule.at(self.number, first, self.steps))
+
+    def fingerprint(self) -> list[int]:
+        """While these stay the same, a step number stands for the same samples."""
+        return [self.run.samples, self.steps, self.run.group, self.phase.batch_size * ranks.world_size()]
+
+    def metrics(self) -> dict[str, float]:
+        shape = {"frames": self.phase.frames, "crop": self.phase.crop, "batch_size": self.phase.batch_size}
+        return {"lr": self.run.plan.schedule.at(self.number, 0, self.steps), **(shape if self.run.multigrid else {})}
+
+    def _step(self, number: int) -> Step:
+        batch_size = self.phase.cycle[number % len(self.phase.cycle)].batch_size
+        return Step(number, batch_size, min(batch_size * ranks.world_size(), self.run.samples))

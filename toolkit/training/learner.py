@@ -1,0 +1,148 @@
+"""The model being trained, with all that changes its weights."""
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import paddle
+
+from toolkit.config.node import Config
+from toolkit.errors import ConfigError
+from toolkit.loader.batch import Batch
+from toolkit.modeling.build import build_model
+from toolkit.modeling.weights.load import load_weights, state_arrays
+from toolkit.modeling.weights.state import assign
+from toolkit.runs.checkpoints import TrainingState
+from toolkit.runtime import ranks
+from toolkit.solver.ema import WeightAverage
+from toolkit.solver.multigrid import Phase
+from toolkit.solver.optimizers import build_optimizer, master_arrays, optimizer_arrays, restore_optimizer
+from toolkit.training import batch_norm
+from toolkit.training.batch_norm import Arrays
+from toolkit.training.epochs import Step, Update
+from toolkit.training.options import Options
+from toolkit.training.parallel import OneRank
+from toolkit.training.precision import FullPrecision
+from toolkit.training.to_static import compile_backbones
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The weights at one moment. `result` is what to validate and save: averaged, and the same on every rank."""
+
+    result: Arrays
+    weights: Arrays
+    extra_arrays: Arrays
+
+    def is_finite(self) -> bool:
+        return all(np.isfinite(array).all() for array in self.result.values())
+
+
+def starting_model(cfg: Config, options: Options, frames: int, resuming: bool) -> Any:
+    """The model with the weights that a run starts from. A checkpoint or `-w` makes `pretrained:` needless."""
+    paddle.seed(cfg.seed)
+    model = build_model(cfg.MODEL, pretrained=not (resuming or options.weights))
+    if frames and hasattr(model, "check_clip_frames"):
+        model.check_clip_frames(frames)
+    if options.multigrid and model.fixed_shape:
+        raise ConfigError("--multigrid changes the clip's shape, and this model has weights for one shape only.")
+    if options.weights and not resuming:
+        load_weights(model, options.weights, replace_classifier=True)
+    return model
+
+
+def set_weights(model: paddle.nn.Layer, arrays: Mapping[str, np.ndarray]) -> None:
+    title, remedy = "The checkpoint does not fit the model", "Resume with the run's config.yaml."
+    assign(model, arrays, title=title, remedy=remedy, optional=lambda _: False)
+
+
+class Learner:
+    def __init__(self, cfg: Config, model: Any, precision: FullPrecision, strategy: OneRank) -> None:
+        self.model = model
+        self.precision = precision
+        self._cfg = cfg
+        self._strategy = strategy
+        model.train()
+        precision.prepare(model)
+        strategy.prepare(model)
+        self._optimizer = build_optimizer(cfg.OPTIMIZER, model, multi_precision=precision.master_weights)
+        self._forward, self._stepper = strategy.wrap(model, self._optimizer)
+        self._average = WeightAverage(model, cfg.EMA.decay) if "EMA" in cfg else None
+        self._samples_seen = 0
+
+    def enter(self, phase: Phase, multigrid: bool) -> None:
+        if multigrid:
+            self.model.set_clip_frames(phase.frames)
+            batch_norm.split_batches(self.model, phase.bn_splits)
+        if self._cfg.to_static:
+            compile_backbones(self.model)
+
+    def seed(self, epoch: int, step: int) -> None:
+        """Make dropout a function of where the run is, so that a resumed run draws the same masks."""
+        entropy = [self._cfg.seed, epoch, step, self._strategy.random_stream()]
+        paddle.seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
+
+    def backward(self, batch: Batch, step: Step, update: Update) -> dict[str, paddle.Tensor]:
+        """Add a batch's gradients, so that every sample of the update weighs the same. Its last step syncs them."""
+        weight = self._strategy.loss_weight(batch, step.samples) / update.samples
+        inputs = self._strategy.inputs(batch, step.batch_size)
+        self._samples_seen += len(batch)
+        ranks.meet()  # Another rank may still be waiting for its data.
+        with (
+            nullcontext() if step is update.steps[-1] else self._strategy.accumulating(self._forward),
+            nullcontext() if weight else batch_norm.kept_statistics(self.model),
+        ):
+            with self.precision.casting():
+                outputs = self._forward(inputs, mode="train")
+                loss = self.precision.scale(outputs["loss"].astype("float32") * weight)
+            loss.backward()
+        return {name: value.detach() if paddle.is_tensor(value) else value for name, value in outputs.items()}
+
+    def update(self, rate: float) -> bool:
+        """Apply the gradients, and return whether they were sound."""
+        self._optimizer.set_lr(rate)
+        sound = self.precision.update(self._stepper)
+        self._optimizer.clear_grad(set_to_zero=False)
+        if self._average:
+            self._average.update()
+        return sound
+
+    def snapshot(self) -> Snapshot:
+        """Every rank calls it."""
+        weights = state_arrays(self.model) | master_arrays(self._optimizer, self.model)
+        average = _prefixed("average/", self._average.arrays()) if self._average else {}
+        own = batch_norm.statistics(_prefixed("model/", weights) | average)
+        by_rank, samples = zip(*ranks.gather((own, self._samples_seen)), strict=True)
+        shared = batch_norm.mean_statistics(by_rank, samples)
+        result = weights | _under("model/", shared)
+        result |= {key: array for key, array in _under("average/", average | shared).items() if key in weights}
+        extra = average | {"samples_seen": np.array(samples)}
+        for rank, arrays in enumerate(by_rank):
+            extra |= _prefixed(f"rank {rank}/", arrays)
+        return Snapshot(result, weights, extra)
+
+    def optimizer_arrays(self) -> Arrays:
+        return optimizer_arrays(self._optimizer, self.model)
+
+    def restore(self, state: TrainingState) -> None:
+        samples = state.extra_arrays.get("samples_seen", np.zeros(1, int))
+        rank = ranks.rank() % len(samples)  # The run may have had fewer ranks.
+        own = _under(f"rank {rank}/", state.extra_arrays)
+        self._samples_seen = int(samples[rank])
+        set_weights(self.model, {**state.weights, **_under("model/", own)})
+        restore_optimizer(self._optimizer, self.model, state.optimizer)
+        self.precision.restore(state.extra.get("precision", {}))
+        if self._average:
+            self._average = WeightAverage(self.model, self._cfg.EMA.decay)
+            if average := _under("average/", state.extra_arrays):
+                self._average.restore(average | _under("average/", own))
+
+
+def _prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
+    return {prefix + key: array for key, array in arrays.items()}
+
+
+def _under(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
+    return {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}

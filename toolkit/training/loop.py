@@ -1,0 +1,155 @@
+"""The one training loop. Flags have picked its parts before it starts."""
+
+import logging
+import math
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from typing import Any, NoReturn
+
+from toolkit.config.node import Config
+from toolkit.errors import ConfigError, Stopped
+from toolkit.loader.batch import Batch
+from toolkit.runs.checkpoints import TrainingState
+from toolkit.runtime import ranks, watchdog
+from toolkit.runtime.signals import handling_stop_signals
+from toolkit.training.debug import Inspector
+from toolkit.training.epochs import Epoch, Epochs, Update
+from toolkit.training.learner import Learner, Snapshot
+from toolkit.training.monitor import Monitor, divergence
+from toolkit.training.profiler import StepProfiler
+from toolkit.training.progress import Progress
+from toolkit.training.records import Records
+from toolkit.training.tally import StepResult, Tally
+from toolkit.training.validation import Validator
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(kw_only=True)
+class Loop:
+    cfg: Config
+    epochs: Epochs
+    learner: Learner
+    validator: Validator
+    monitor: Monitor
+    records: Records
+    profiler: StepProfiler
+    inspector: Inspector | None
+    # How far the run is: whole epochs, and batches of the next.
+    epoch: int = 0
+    step: int = 0
+
+    def restore(self, state: TrainingState) -> None:
+        if state.extra.get("multigrid", self.epochs.multigrid) != self.epochs.multigrid:
+            was = "with" if state.extra["multigrid"] else "without"
+            raise ConfigError(f"The run in {self.cfg.output_dir} was started {was} --multigrid. Resume it {was} it.")
+        self.learner.restore(state)
+        self.validator.best = state.best
+        self.monitor.nonfinite_streak = state.extra.get("nonfinite_streak", 0)
+        self.epoch = state.epoch
+        if state.step and state.extra["updates"] == self.epochs[state.epoch].fingerprint():
+            self.step, self.monitor.tally = state.step, Tally(**state.extra["tally"])
+        elif state.step:
+            log.warning("The batches are not those of the interrupted run, so epoch %d starts again.", self.epoch + 1)
+        log.info("Resuming after %d epoch(s) and %d step(s).", self.epoch, self.step)
+
+    def run(self) -> bool:
+        """Train to the last epoch, unless the profiler is told to end the run sooner. Returns whether it got there."""
+        total, done = self.epochs.steps_before(len(self.epochs)), self.epochs.steps_before(self.epoch) + self.step
+        progress = Progress(len(self.epochs), total, done, self.cfg.log_interval)
+        phase = None
+        with handling_stop_signals(self.monitor.stop), closing(progress), closing(self.profiler):
+            while self.epoch < len(self.epochs):
+                epoch = self.epochs[self.epoch]
+                if epoch.phase is not phase:
+                    phase = epoch.phase
+                    self.learner.enter(phase, self.epochs.multigrid)
+                self._train(epoch, progress)
+                if self.profiler.ends_run:
+                    self._save_state(self._snapshot())
+                    return False
+                progress.epoch_done(self._finish(epoch))
+        return True
+
+    def _train(self, epoch: Epoch, progress: Progress) -> None:
+        self.monitor.start_epoch(self.monitor.tally if self.step else Tally())
+        with closing(epoch.batches(start=self.step)) as batches:
+            for update in epoch.updates(start=self.step):
+                self._update(update, batches)
+                self.step = update.steps[-1].number + 1
+                if self.monitor.is_due() or self.step == epoch.steps or self.profiler.ends_run:
+                    self._settle()
+                progress.advance(len(update.steps), self.epoch, self.step, epoch.steps, self.monitor.tally.mean_loss)
+                if self.profiler.ends_run:
+                    return
+
+    def _update(self, update: Update, batches: Iterator[Batch]) -> None:
+        for step in update.steps:
+            self.profiler.before_step()
+            asked = time.perf_counter()
+            batch = next(batches)
+            waited = time.perf_counter() - asked
+            if self.inspector:
+                self.inspector.before_step(self.epoch, step.number, self.epochs.paths(batch))
+            self.learner.seed(self.epoch, step.number)
+            outputs = self.learner.backward(batch, step, update)
+            if self.inspector:
+                self.inspector.after_backward(outputs["loss"])
+            loss = outputs["loss"]
+            if step is update.steps[-1] and not self.learner.update(update.rate):
+                loss = math.nan  # A ReLU can hide a NaN from the loss, though not from the gradients.
+            self.monitor.record(StepResult(len(batch), loss, outputs.get("top1"), waited, batch.failures))
+            self.profiler.after_step(len(batch))
+            watchdog.beat()
+
+    def _finish(self, epoch: Epoch) -> dict[str, Any]:
+        self.monitor.end_epoch(self.epoch)
+        snapshot = self._snapshot()
+        verdict = self.validator.judge(snapshot.result, epoch, on_batch=self._settle)
+        row = {"epoch": self.epoch + 1, **epoch.metrics(), **self.monitor.tally.metrics(), **verdict.metrics}
+        self.epoch, self.step = self.epoch + 1, 0
+        if self.records.writes:
+            if verdict.is_best:
+                self.records.checkpoints.save_best(verdict.weights, self.epoch, self.validator.best)
+            if epoch.is_last or self.epoch % self.cfg.save_interval == 0:
+                self.records.checkpoints.save_epoch(verdict.weights, self.epoch)
+            self.records.log_epoch(row)
+        # The state comes last: once it exists, a resumed run will not write this epoch's files again.
+        self._save_state(snapshot)
+        return row
+
+    def _settle(self) -> None:
+        if number := self.monitor.settle():
+            self._stop(number)
+
+    def _stop(self, number: int) -> NoReturn:
+        self._save_state(self._snapshot())
+        raise Stopped(
+            f"Stopped by {signal.Signals(number).name} at epoch {self.epoch + 1}, step {self.step}, and saved in "
+            f"{self.cfg.output_dir}. Run the same command with --resume to go on."
+        )
+
+    def _snapshot(self) -> Snapshot:
+        snapshot = self.learner.snapshot()
+        if not snapshot.is_finite():
+            raise divergence(f"the weights hold NaN or infinity in epoch {self.epoch + 1}")
+        return snapshot
+
+    def _save_state(self, snapshot: Snapshot) -> None:
+        if self.records.writes:
+            extra = {
+                "multigrid": self.epochs.multigrid,
+                "updates": self.epochs[self.epoch].fingerprint(),
+                "tally": asdict(self.monitor.tally),
+                "nonfinite_streak": self.monitor.nonfinite_streak,
+                "precision": self.learner.precision.state(),
+            }
+            arrays = snapshot.weights, self.learner.optimizer_arrays(), snapshot.extra_arrays
+            self.records.checkpoints.save_state(
+                TrainingState(self.epoch, self.step, self.validator.best, *arrays, extra=extra)
+            )
+        ranks.barrier()
+        watchdog.beat()

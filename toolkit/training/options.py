@@ -1,0 +1,116 @@
+"""A run's flags, checked against its config. Nothing here reads data or loads Paddle."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from toolkit.config.node import Config
+from toolkit.config.training_keys import AmpKeys, ParallelKeys
+from toolkit.errors import ConfigError
+from toolkit.loader.build import build_mix
+from toolkit.loader.pipeline.build import build_pipeline
+from toolkit.metrics.build import build_metric
+from toolkit.runtime import ranks
+from toolkit.solver.multigrid import Plan, plan_phases
+from toolkit.training.tensorboard import require_tensorboard
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    weights: Any
+    validate: bool
+    resume: bool
+    multigrid: bool
+    train_dali: bool
+    max_iters: int | None
+    profiler: str | None
+    amp: AmpKeys | None
+    parallel: ParallelKeys
+
+
+def amp_keys(cfg: Config, amp: bool, level: str | None) -> AmpKeys | None:
+    if level not in (None, "O1", "O2"):
+        raise ConfigError(f"--amp_level is '{level}'. It takes O1 or O2.")
+    if level and not amp:
+        raise ConfigError("--amp_level has no effect without --amp. Add --amp.")
+    return AmpKeys(**{**cfg.get("AMP", {}), **({"level": level} if level else {})}) if amp else None
+
+
+def parallel_keys(cfg: Config, fleet: bool) -> ParallelKeys:
+    keys = ParallelKeys(**cfg.get("PARALLEL", {}))
+    if fleet and keys.strategy == "auto":
+        raise ConfigError("--fleet and PARALLEL.strategy: auto are two ways to do one thing. Drop one of them.")
+    return keys.model_copy(update={"strategy": "fleet"}) if fleet else keys
+
+
+def check_options(cfg: Config, options: Options) -> None:
+    if not cfg.get("OPTIMIZER"):
+        raise ConfigError("Training needs an OPTIMIZER section, and the config has none.")
+    if options.max_iters is not None and options.max_iters < 1:
+        raise ConfigError(f"--max_iters is {options.max_iters}. Give 1 or more.")
+    if options.validate:
+        if not cfg.DATASET.get("valid"):
+            raise ConfigError("--validate needs DATASET.valid, and the config has none. Add it, or drop --validate.")
+        if cfg.get("PIPELINE", {}).get("valid"):
+            _pipeline(cfg, "valid")
+        build_metric(cfg.get("METRIC"))
+    build_mix(cfg.get("MIX"))
+    if cfg.tensorboard:
+        require_tensorboard()
+    if cfg.to_static and options.parallel.strategy == "auto":
+        raise ConfigError("to_static: Paddle cannot compile a model under PARALLEL.strategy: auto. Drop one of them.")
+    if cfg.to_static and "DEBUG" in cfg:
+        raise ConfigError("DEBUG cannot look inside a compiled model. Set to_static: false while debugging.")
+    if options.parallel.sync_batch_norm and options.multigrid:
+        raise ConfigError("PARALLEL.sync_batch_norm joins the batches that --multigrid splits. Drop one of them.")
+
+
+def check_linear_fit(options: Options) -> None:
+    given = {
+        "--amp": options.amp,
+        "--multigrid": options.multigrid,
+        "--fleet": options.parallel.strategy == "fleet",
+        "--train_dali": options.train_dali,
+        "--max_iters": options.max_iters is not None,
+        "-p": options.profiler is not None,
+        "--nproc": ranks.world_size() > 1,
+    }
+    if flag := next((flag for flag, value in given.items() if value), None):
+        raise ConfigError(
+            f"LINEAR_FIT solves for the last layer in one pass, so {flag} does not apply. Drop it, or train by "
+            "gradient descent with -o LINEAR_FIT=null."
+        )
+
+
+def plan_run(cfg: Config, *, multigrid: bool, train_dali: bool) -> Plan:
+    if train_dali and (dali := cfg.get("DALI_LOADER")):
+        batch_size, frames, size, multiple = dali.batch_size, dali.num_seg * dali.seglen, (dali.target_size,) * 2, 1
+    else:
+        pipeline = _pipeline(cfg, "train")
+        batch_size, frames, size = cfg.DATASET.batch_size, pipeline.frames, pipeline.size
+        multiple = pipeline.layout.slow_alpha or 1
+    if multigrid and (not frames or not size or size[0] != size[1]):
+        raise ConfigError("--multigrid needs PIPELINE.train to end in a square crop, such as RandomCrop.")
+    crop = size[0] if size else 0
+    return plan_phases(
+        cfg, frames=frames, crop=crop, batch_size=batch_size, multigrid=multigrid, frame_multiple=multiple
+    )
+
+
+def batches_per_update(cfg: Config, batch_size: int) -> int:
+    if "GRADIENT_ACCUMULATION" not in cfg:
+        return 1
+    wanted, step = cfg.GRADIENT_ACCUMULATION.global_batch_size, batch_size * ranks.world_size()
+    if wanted % step:
+        raise ConfigError(
+            f"GRADIENT_ACCUMULATION.global_batch_size is {wanted}, which is not a multiple of the {step} samples of a "
+            f"step (batch size {batch_size} on {ranks.world_size()} rank(s)). Use {-(-wanted // step) * step}, or "
+            "change DATASET.batch_size."
+        )
+    return int(wanted // step)
+
+
+def _pipeline(cfg: Config, split: str) -> Any:
+    if not cfg.get("PIPELINE", {}).get(split):
+        remedy = "Add it, or train with --train_dali." if split == "train" and "DALI_LOADER" in cfg else "Add it."
+        raise ConfigError(f"The config has no PIPELINE.{split}. {remedy}")
+    return build_pipeline(cfg.PIPELINE[split], where=f"PIPELINE.{split}")

@@ -1,0 +1,102 @@
+"""The ways in which ranks share a step."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+import paddle
+import paddle.distributed as dist
+from paddle.distributed import fleet
+from paddle.distributed.auto_parallel.api import dtensor_from_local
+
+from toolkit.config.training_keys import ParallelKeys
+from toolkit.errors import ConfigError
+from toolkit.loader.batch import PADDING, Batch
+from toolkit.runtime import ranks
+from toolkit.training import batch_norm
+
+
+class OneRank:
+    def prepare(self, model: paddle.nn.Layer) -> None:
+        """Replace layers or parameters, before an optimizer takes hold of them."""
+
+    def wrap(self, model: paddle.nn.Layer, optimizer: Any) -> tuple[Any, Any]:
+        """What to call for a forward pass, and what to step."""
+        return model, optimizer
+
+    def accumulating(self, wrapped: Any) -> AbstractContextManager[Any]:
+        """Around a step whose gradients stay on this rank for now."""
+        return nullcontext()
+
+    def inputs(self, batch: Batch, batch_size: int) -> list[paddle.Tensor]:
+        return batch.padded().to_model()
+
+    def loss_weight(self, batch: Batch, step_samples: int) -> float:
+        """Turns this rank's mean loss into its part of a sum over the step's samples."""
+        return len(batch) * ranks.world_size()  # The ranks' gradients are averaged, not summed.
+
+    def random_stream(self) -> int:
+        return ranks.rank()
+
+
+class DataParallel(OneRank):
+    def __init__(self, keys: ParallelKeys) -> None:
+        self._keys = keys
+
+    def prepare(self, model: paddle.nn.Layer) -> None:
+        if self._keys.sync_batch_norm:
+            batch_norm.synchronise(model)
+
+    def wrap(self, model: paddle.nn.Layer, optimizer: Any) -> tuple[Any, Any]:
+        return paddle.DataParallel(model, find_unused_parameters=self._keys.find_unused_parameters), optimizer
+
+    def accumulating(self, wrapped: Any) -> AbstractContextManager[Any]:
+        return wrapped.no_sync()
+
+
+class Fleet(DataParallel):
+    def wrap(self, model: paddle.nn.Layer, optimizer: Any) -> tuple[Any, Any]:
+        strategy = fleet.DistributedStrategy()
+        strategy.find_unused_parameters = self._keys.find_unused_parameters
+        fleet.init(is_collective=True, strategy=strategy, log_level="ERROR")
+        return fleet.distributed_model(model), fleet.distributed_optimizer(optimizer)
+
+
+class SemiAutomatic(OneRank):
+    """Weights are replicated over a mesh and batches are sharded along it. Paddle derives the communication."""
+
+    def __init__(self) -> None:
+        self._mesh = dist.ProcessMesh(list(range(ranks.world_size())), dim_names=["data"])
+
+    def prepare(self, model: paddle.nn.Layer) -> None:
+        dist.shard_layer(model, self._mesh)
+
+    def inputs(self, batch: Batch, batch_size: int) -> list[paddle.Tensor]:
+        rows = batch_size * batch.pixels.shape[1]
+        tensors = [_filled(tensor, rows) for tensor in batch.padded().to_model()]
+        return [dtensor_from_local(tensor, self._mesh, [dist.Shard(0)]) for tensor in tensors]
+
+    def loss_weight(self, batch: Batch, step_samples: int) -> float:
+        return step_samples  # The loss is already a mean over all ranks.
+
+    def random_stream(self) -> int:
+        return 0  # Paddle takes a tensor that is made during the step to be the same on every rank.
+
+
+def _filled(tensor: paddle.Tensor, rows: int) -> paddle.Tensor:
+    """Shards must be of one size. A short one repeats its clips, labelled as padding."""
+    missing = rows - len(tensor)
+    if missing == 0:
+        return tensor
+    repeats = tensor.index_select(paddle.to_tensor(np.arange(missing) % len(tensor)))
+    return paddle.concat([tensor, repeats if tensor.is_floating_point() else paddle.full_like(repeats, PADDING)])
+
+
+def choose_strategy(keys: ParallelKeys, device: str) -> OneRank:
+    if ranks.world_size() == 1:
+        return OneRank()
+    if keys.sync_batch_norm and device == "cpu":
+        raise ConfigError("PARALLEL.sync_batch_norm needs GPUs: Paddle has no CPU kernel for it. Set it to false.")
+    if keys.strategy == "auto":
+        return SemiAutomatic()
+    return Fleet(keys) if keys.strategy == "fleet" else DataParallel(keys)

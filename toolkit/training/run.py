@@ -1,0 +1,94 @@
+"""Assembles a run's parts in the order that finds mistakes soonest: config, weights, data, and only then the folder."""
+
+import logging
+from contextlib import closing
+
+from toolkit.config.node import Config
+from toolkit.config.training_keys import DebugKeys
+from toolkit.loader.splits import open_split, settle_classes
+from toolkit.runtime import ranks
+from toolkit.solver.multigrid import Plan
+from toolkit.training.debug import Inspector
+from toolkit.training.epochs import Epochs, open_loader
+from toolkit.training.learner import Learner, starting_model
+from toolkit.training.loop import Loop
+from toolkit.training.monitor import Monitor
+from toolkit.training.options import Options
+from toolkit.training.parallel import choose_strategy
+from toolkit.training.precision import choose_precision
+from toolkit.training.profiler import StepProfiler, parse_options
+from toolkit.training.records import Records, has_checkpoint
+from toolkit.training.validation import Validator
+
+log = logging.getLogger(__name__)
+
+
+def run_training(cfg: Config, options: Options, plan: Plan, group: int, device: str) -> None:
+    profiling = None if options.profiler is None else parse_options(options.profiler)
+    precision, strategy = choose_precision(options.amp, device), choose_strategy(options.parallel, device)
+    resuming = options.resume and has_checkpoint(cfg)
+    frames = plan.phases[-1].frames
+    learner = Learner(cfg, starting_model(cfg, options, frames, resuming), precision, strategy)
+    inspector = _inspector(cfg, learner)
+
+    settle_classes(cfg)
+    valid = open_split(cfg, "valid") if options.validate else None
+    with closing(open_loader(cfg, options.train_dali)) as loader, Records(cfg, options.resume) as records:
+        state = records.open()
+        if resuming and state is None:  # Every checkpoint was damaged.
+            learner = Learner(cfg, starting_model(cfg, options, frames, resuming=False), precision, strategy)
+            inspector = _inspector(cfg, learner)
+        loop = Loop(
+            cfg=cfg,
+            epochs=Epochs(cfg, plan, loader, multigrid=options.multigrid, group=group, limit=options.max_iters),
+            learner=learner,
+            validator=Validator(cfg, valid, options.max_iters),
+            # Waiting for the device costs nothing on a CPU, where steps are slow and a signal should not wait long.
+            monitor=Monitor(cfg, len(loader.dataset), interval=1 if device == "cpu" else cfg.log_interval),
+            records=records,
+            profiler=StepProfiler(profiling, cfg.output_dir, device),
+            inspector=inspector,
+        )
+        _announce(loop, device)
+        if state:
+            loop.restore(state)
+            del state
+        if loop.run():
+            _conclude(loop)
+
+
+def _inspector(cfg: Config, learner: Learner) -> Inspector | None:
+    if "DEBUG" not in cfg:
+        return None
+    # Under loss scaling, gradients are meant to overflow now and then.
+    return Inspector(DebugKeys(**cfg.DEBUG), learner.model, cfg.output_dir, not learner.precision.scales_loss)
+
+
+def _announce(loop: Loop, device: str) -> None:
+    epochs = loop.epochs
+    log.info(
+        "Training %s on %d samples for %d epoch(s), in %s on %d %s rank(s).",
+        *(loop.cfg.model_name, len(epochs.loader.dataset), len(epochs)),
+        *(loop.learner.precision.name, ranks.world_size(), device.upper()),
+    )
+    for line in epochs.plan.describe() if epochs.multigrid else ():
+        log.info(line)
+    largest = max(shape.batch_size for phase in epochs.plan.phases for shape in phase.cycle) * ranks.world_size()
+    if epochs.multigrid and largest > epochs.samples:
+        log.warning(
+            "--multigrid plans batches of up to %d, but an epoch has %d samples. With so few updates, expect lower "
+            "accuracy than from plain training.",
+            *(largest, epochs.samples),
+        )
+
+
+def _conclude(loop: Loop) -> None:
+    validator, records = loop.validator, loop.records
+    evaluation = validator.best_evaluation
+    # A resumed run may have had its best epoch before it was interrupted.
+    if evaluation is None and validator.dataset is not None and (weights := records.best_weights()):
+        evaluation = validator.evaluate(weights)
+    records.write_report(loop.epochs.loader.dataset, evaluation, validator.dataset)
+    if records.writes:
+        score = "" if validator.best is None else f" (validation top-1 {validator.best:.1%})"
+        print(f"Best weights: {records.checkpoints.best_path}{score}")

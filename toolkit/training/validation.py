@@ -1,0 +1,87 @@
+"""The end of an epoch: precise BatchNorm, validation, and the choice of the best weights."""
+
+import time
+from collections.abc import Callable, Generator
+from contextlib import closing
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import paddle
+
+from toolkit.config.node import Config
+from toolkit.config.training_keys import PreciseBatchNormKeys
+from toolkit.inference.evaluate import Evaluation, evaluate
+from toolkit.modeling.build import build_model
+from toolkit.modeling.weights.load import state_arrays
+from toolkit.runtime import watchdog
+from toolkit.training.batch_norm import Arrays, measure_statistics
+from toolkit.training.epochs import Epoch
+from toolkit.training.learner import set_weights
+
+
+class Verdict(NamedTuple):
+    weights: Arrays
+    is_best: bool
+    metrics: dict[str, float]
+
+
+class Validator:
+    """Works on a plain second model that holds the very arrays to be saved.
+
+    So validation equals --test of those weights, however the first is wrapped, cast, compiled or averaged, and
+    nothing done here can change the course of training.
+    """
+
+    def __init__(self, cfg: Config, dataset: Any | None, limit: int | None) -> None:
+        self.dataset = dataset
+        self.best: float | None = None
+        self.best_evaluation: Evaluation | None = None
+        self._cfg = cfg
+        self._limit = limit
+        self._precise = PreciseBatchNormKeys(**cfg.get("PRECISEBN", {}))
+
+    def judge(self, weights: Arrays, epoch: Epoch, on_batch: Callable[[], None]) -> Verdict:
+        """Every rank calls it, and calls `on_batch` equally often."""
+        started = time.perf_counter()
+        validates = self.dataset is not None and epoch.run.plan.validates(epoch.number)
+        if self._wants_precise_statistics(epoch, validates):
+            set_weights(self._model, weights)
+            with closing(self._training_inputs(epoch, on_batch)) as batches:
+                measure_statistics(self._model, batches)
+            weights = state_arrays(self._model)
+        if not validates:
+            return Verdict(weights, epoch.is_last and self.best is None, {})
+        evaluation = self.evaluate(weights, on_batch)
+        # A tie goes to the later epoch: small validation sets tie often, and it has trained longer.
+        is_best = self.best is None or evaluation.top1 >= self.best
+        if is_best:
+            self.best, self.best_evaluation = evaluation.top1, evaluation
+        metrics = {"val_top1": evaluation.top1, "val_loss": evaluation.loss, "val_samples": len(evaluation.predictions)}
+        return Verdict(weights, is_best, metrics | {"val_seconds": time.perf_counter() - started})
+
+    def evaluate(self, weights: Arrays, on_batch: Callable[[], None] = lambda: None) -> Evaluation:
+        set_weights(self._model, weights)
+        return evaluate(self._model, self._cfg, self.dataset, split="valid", limit=self._limit, on_batch=on_batch)
+
+    @cached_property
+    def _model(self) -> Any:
+        return build_model(self._cfg.MODEL, pretrained=False)
+
+    def _wants_precise_statistics(self, epoch: Epoch, validates: bool) -> bool:
+        # Multigrid's running statistics are those of other shapes than the one that is evaluated.
+        if epoch.run.multigrid and (validates or epoch.is_last):
+            return True
+        return "PRECISEBN" in self._cfg and (
+            epoch.is_last or (epoch.number + 1) % self._precise.preciseBN_interval == 0
+        )
+
+    def _training_inputs(
+        self, epoch: Epoch, on_batch: Callable[[], None]
+    ) -> Generator[list[paddle.Tensor], None, None]:
+        """Unmixed training batches of the config's own shape."""
+        limit = min(self._precise.num_iters_preciseBN, self._limit or self._precise.num_iters_preciseBN)
+        for batch in epoch.run.loader.epoch(epoch.number, limit=limit):
+            on_batch()
+            watchdog.beat()
+            for inputs, _ in batch.view_chunks(len(batch)):
+                yield inputs
