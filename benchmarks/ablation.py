@@ -67,7 +67,7 @@ class Study:
                     frames = np.ascontiguousarray(edit(video.read(range(len(video))), rng))
                     clip = self.pipeline.run(ArraySource(frames, video.fps), rng)
                 clips.append(
-                    [s.numpy() for s in self.model.embed_frames(clip.layout.inputs(paddle.to_tensor(clip.pixels)))]
+                    [s.numpy() for s in self.model.embed_frames(clip.inputs.tensors(paddle.to_tensor(clip.pixels)))]
                 )
         return dict(zip(self.model.streams, map(np.stack, zip(*clips, strict=True)), strict=True))
 

@@ -53,7 +53,7 @@ def row(recipe: str | Path) -> str:
     pipeline = build_pipeline(cfg.PIPELINE.test)
     source = ArraySource(np.zeros((1, 48, 64, 3), np.uint8))
     views = pipeline.run(source, evaluation_rng(0), views=evaluation_views(cfg.DATASET.test)).pixels
-    parameters, flops = measure(cfg.MODEL, [part.shape for part in pipeline.layout.item(views[:1])])
+    parameters, flops = measure(cfg.MODEL, [part.shape for part in pipeline.inputs.item(views[:1])])
     folder = "auto/" if Path(recipe).parent.name == "auto" else ""
     size = " x ".join(map(str, views.shape[1 if views.shape[1] > 1 else 2 : 4]))
     cells = (

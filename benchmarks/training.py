@@ -19,8 +19,9 @@ from harness import Comparison, Table, machine
 from loading_media import generated_video
 
 from toolkit import build_model, get_config
+from toolkit.inference.engine import eager_engine
 from toolkit.inference.evaluate import evaluate
-from toolkit.loader.splits import open_split
+from toolkit.loader.splits import open_split, read_target
 from toolkit.runtime.cpu import usable_cores
 from toolkit.runtime.device import choose_device
 
@@ -50,10 +51,11 @@ class Bench:
 
     def testing(self) -> None:
         cfg = get_config(RECIPE, self._overrides("test", TEST_STEPS * BATCH_SIZE))
-        model, seconds = build_model(cfg.MODEL), []
+        dataset, seconds = open_split(cfg, "test"), []
+        engine = eager_engine(build_model(cfg.MODEL), read_target(cfg), dataset.pipeline)
         for _ in range(self.rounds):
             start = time.perf_counter()
-            evaluate(model, cfg, open_split(cfg, "test"), split="test")
+            evaluate(engine, cfg, dataset, split="test")
             seconds.append((time.perf_counter() - start) / (TEST_STEPS * BATCH_SIZE))
         self._against_torch({"--test, video files to scores": seconds}, "test", TEST_STEPS, target=1.5)
 

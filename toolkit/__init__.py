@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from toolkit.modeling.build import build_model
     from toolkit.modeling.heads.base import BaseHead
     from toolkit.modeling.weights.load import load_weights
+    from toolkit.tasks.export import export
+    from toolkit.tasks.fit import fit
     from toolkit.tasks.test import test_model
     from toolkit.tasks.train import train_model
 
@@ -40,6 +42,8 @@ __all__ = [
     "build_dataset",
     "build_metric",
     "build_model",
+    "export",
+    "fit",
     "get_config",
     "load_weights",
     "test_model",
@@ -55,6 +59,8 @@ _HOMES = {
     "build_dataset": "loader.build",
     "build_metric": "metrics.build",
     "build_model": "modeling.build",
+    "export": "tasks.export",
+    "fit": "tasks.fit",
     "get_config": "config.resolve",
     "load_weights": "modeling.weights.load",
     "test_model": "tasks.test",

@@ -18,6 +18,14 @@ class DataError(ReelkitError):
     """A list, a folder or a sample is wrong."""
 
 
+class DataProblems(DataError):
+    """A check of the data has found problems, which `report` lists."""
+
+    def __init__(self, message: str, report: str = "") -> None:
+        super().__init__(message)
+        self.report = report
+
+
 class WeightsError(ReelkitError):
     """A weight file is missing, damaged or made for another model."""
 

@@ -4,9 +4,10 @@ import pytest
 
 from toolkit import ConfigError, get_config, registry
 from toolkit.catalog import built_ins
-from toolkit.config.classes import class_count, set_class_count
+from toolkit.config.classes import class_count, with_class_count
+from toolkit.config.node import plain
 from toolkit.config.read import BUNDLED
-from toolkit.config.resolve import resolve
+from toolkit.config.resolve import checked
 
 REGISTRIES = {name: value for name, value in vars(registry).items() if isinstance(value, registry.Registry)}
 
@@ -53,7 +54,9 @@ def test_an_error_gives_the_line_even_in_a_base_file(tmp_path):
 def test_a_change_made_in_python_reaches_the_splits():
     cfg = get_config("quickstart")
     cfg.seed, cfg.MODEL.head.num_classes = 9, 6
-    assert (resolve(cfg).DATASET.valid.seed, cfg.DATASET.valid.num_classes) == (9, 6)
+    before, valid = plain(cfg), checked(cfg).DATASET.valid
+    assert (valid.seed, valid.num_classes) == (9, 6)
+    assert plain(cfg) == before
 
 
 def test_a_failing_import_is_named_with_its_line(tmp_path):
@@ -73,7 +76,7 @@ def test_the_class_count_reaches_every_classifier_of_paddlevideos_configs(shared
     for path in sorted((shared / "paddlevideo/configs").glob("*.yaml")):
         model = get_config(path).MODEL
         assert class_count(model) in (101, 400)
-        set_class_count(model, 7)
+        model = with_class_count(model, 7)
         assert class_count(model) == 7
         assert not re.search(r"(num_classes|class_num)': (101|400)", str(model))
         in_backbone += bool(re.search(r"'backbone': \{[^}]*(num_classes|class_num)': 7", str(model)))

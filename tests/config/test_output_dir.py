@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from toolkit import get_config
-from toolkit.config.resolve import resolve
+from toolkit.config.resolve import checked
 
 
 def test_a_tilde_is_the_home_folder():
@@ -11,6 +11,6 @@ def test_a_tilde_is_the_home_folder():
 def test_the_default_follows_the_model_name_and_a_chosen_folder_stays():
     cfg = get_config("quickstart")
     cfg.model_name = "second"
-    assert Path(resolve(cfg).output_dir) == Path("output/second")
+    assert Path(checked(cfg).output_dir) == Path("output/second")
     cfg.update(output_dir="mine", model_name="third")
-    assert resolve(cfg).output_dir == "mine"
+    assert checked(cfg).output_dir == "mine"

@@ -1,16 +1,15 @@
 import logging
 
 import numpy as np
-import paddle
 import pytest
 
 from toolkit.exporting import compiled
-from toolkit.inference.evaluate import evaluate
-from toolkit.loader.splits import open_split
+from toolkit.inference.engine import GraphNetwork
+from toolkit.inference.runners import Outputs
 from toolkit.modeling.build import build_model
 from toolkit.modeling.cpu import onednn
 
-from support.evaluated import saved_model
+from support.evaluated import engine_of, evaluation_of, saved_model
 from support.tiny import tiny_config
 
 
@@ -19,12 +18,10 @@ class Run:
         ten_crops = "PIPELINE.test.transform.1={TenCrop: {target_size: 32}}"
         self.cfg = tiny_config(folder, "DATASET.test_batch_size=3", ten_crops, train=3, valid=7)
         self.model = saved_model(self.cfg, folder / "tiny.pdparams", gain)
-        self.dataset = open_split(self.cfg, "test")
 
     def predictions(self, compile_test, samples=7):
-        self.cfg.compile_test = compile_test
-        scorer = compiled.fastest_scorer(self.model, self.cfg, samples)
-        return evaluate(self.model, self.cfg, self.dataset, split="test", scorer=scorer).predictions
+        engine = compiled.fastest_engine(engine_of(self.model, self.cfg), compile_test, samples)
+        return evaluation_of(engine, self.cfg).predictions
 
     def assert_as_eager(self, compile_test=True):
         found, expected = self.predictions(compile_test), self.predictions(False)
@@ -36,14 +33,14 @@ def use_graph(monkeypatch, distort):
     """Stand in for oneDNN with the eager model, its scores put through `distort`. Returns the list of its calls."""
     calls = []
 
-    def compile_views(model, layout, sample):
-        def graph(views):
-            calls.append(len(views))
-            return distort(model(layout.inputs(paddle.to_tensor(views)), mode="test").numpy())
+    def compile_graph(model, eager, inputs, sample):
+        def graph(samples):
+            calls.append(len(samples))
+            return Outputs(None, distort(eager.network.scores(samples[:, 0], inputs)), None)
 
-        return graph
+        return GraphNetwork(graph, gives_probabilities=False)
 
-    monkeypatch.setattr(compiled, "compile_views", compile_views)
+    monkeypatch.setattr(compiled, "compile_graph", compile_graph)
     return calls
 
 
@@ -73,15 +70,15 @@ def test_the_graph_is_used_only_where_it_pays(tmp_path, monkeypatch, setting, sa
 def test_a_resnet_is_left_eager(tmp_path, monkeypatch):
     if onednn.library() is None:
         pytest.skip("this build of Paddle has no oneDNN library")
-    monkeypatch.setattr(compiled, "compile_views", lambda *_: pytest.fail("it was compiled"))
+    monkeypatch.setattr(compiled, "compile_graph", lambda *_: pytest.fail("it was compiled"))
     cfg = tiny_config(tmp_path, train=3, valid=3, resnet=True)
     model = build_model(cfg.MODEL, pretrained=False)
-    scorer = compiled.fastest_scorer(model, cfg, samples=10**9)
-    assert evaluate(model, cfg, open_split(cfg, "test"), split="test", scorer=scorer).metrics["samples"] == 3
+    engine = compiled.fastest_engine(engine_of(model, cfg), "auto", samples=10**9)
+    assert evaluation_of(engine, cfg).metrics["samples"] == 3
 
 
 def test_a_model_that_does_not_compile_runs_eagerly(tmp_path, monkeypatch):
-    monkeypatch.setattr(compiled, "compile_views", lambda *_: None)
+    monkeypatch.setattr(compiled, "compile_graph", lambda *_: None)
     Run(tmp_path).assert_as_eager()
 
 

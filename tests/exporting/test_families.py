@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from toolkit import Predictor, get_config
-from toolkit.loader.splits import use_class_folders
+from toolkit.loader.given_data import with_data
 from toolkit.tasks.export import export_model
 
 from support.deployed import assert_agrees, needs_converter, scores_of_test, write_random_weights
@@ -33,7 +33,7 @@ def family(request, tmp_path_factory):
     folder, recipe = tmp_path_factory.mktemp("family"), request.param
     if recipe.parent.name == "auto":
         cfg = get_config(recipe, [*SMALL_AUTOMATIC[recipe.stem], f"output_dir={folder}"])
-        use_class_folders(cfg, write_data(folder / "data", train=3, valid=3))
+        cfg = with_data(cfg, write_data(folder / "data", train=3, valid=3))
     else:
         overrides = [*shrink(recipe), *use_generated_data(recipe, folder, train=1)]
         cfg = get_config(recipe, [*overrides, f"output_dir={folder}"])

@@ -4,11 +4,11 @@ import pytest
 
 from toolkit import ConfigError, Predictor
 from toolkit.errors import JobError
-from toolkit.exporting.compile_views import compile_views
+from toolkit.exporting.compiled import compile_graph
 from toolkit.exporting.trial import compare
+from toolkit.inference.engine import open_engine, trained_model
 from toolkit.inference.runners import Outputs
-from toolkit.loader.pipeline.inputs import Layout
-from toolkit.runs.description import trained_model
+from toolkit.loader.pipeline.inputs import Pixels
 from toolkit.tasks.export import export_model
 
 from support.deployed import assert_agrees, needs_converter, scores_of_test, tiny_weights
@@ -35,10 +35,12 @@ def test_any_output_may_fail_the_comparison(change):
 
 
 def test_compiled_views_score_as_the_model_does_and_leave_it_as_it_was(tmp_path):
-    model, layout = trained_model(*tiny_weights(tmp_path)), Layout(std=(99, 99, 99))
-    scores = compile_views(model, layout, VIEWS)(VIEWS)
+    cfg, weights = tiny_weights(tmp_path)
+    engine, inputs = open_engine(weights, cfg), Pixels(std=(99, 99, 99))
+    model = engine.network.model
+    scores = compile_graph(model, engine, inputs, VIEWS).scores(VIEWS, inputs)
     assert not any("forward" in vars(layer) for layer in model.sublayers(include_self=True))
-    np.testing.assert_allclose(scores, model(layout.inputs(paddle.to_tensor(VIEWS)), mode="test").numpy(), atol=1e-5)
+    np.testing.assert_allclose(scores, model(inputs.tensors(paddle.to_tensor(VIEWS)), mode="test").numpy(), atol=1e-5)
 
 
 def through_numpy(self, x):
@@ -56,16 +58,17 @@ def with_padding(self, x):
 @needs_converter
 def test_a_pad_keeps_its_value_in_onnx(tmp_path, monkeypatch):
     cfg, weights = tiny_weights(tmp_path, builtin=False)
-    monkeypatch.setattr(type(trained_model(cfg, weights).backbone), "forward", with_padding)
+    monkeypatch.setattr(type(trained_model(cfg.MODEL, weights).backbone), "forward", with_padding)
     exported, eager = Predictor(export_model(cfg, weights, "onnx")), Predictor(weights, cfg)
     np.testing.assert_allclose(exported.embed(VIEWS[0]), eager.embed(VIEWS[0]), atol=1e-4)
 
 
 def test_a_model_that_cannot_be_traced(tmp_path, monkeypatch):
     cfg, weights = tiny_weights(tmp_path, builtin=False)
-    model = trained_model(cfg, weights)
+    engine = open_engine(weights, cfg)
+    model = engine.network.model
     monkeypatch.setattr(type(model.backbone), "forward", through_numpy)
-    assert compile_views(model, Layout(), VIEWS) is None
+    assert compile_graph(model, engine, Pixels(), VIEWS) is None
     with pytest.raises(JobError, match="cannot be traced"):
         export_model(cfg, weights)
     assert not (tmp_path / "out" / "export").exists()
@@ -75,7 +78,7 @@ def test_a_model_that_cannot_be_traced(tmp_path, monkeypatch):
 @needs_converter
 def test_an_op_that_does_not_convert_is_named(tmp_path, monkeypatch):
     cfg, weights = tiny_weights(tmp_path, builtin=False)
-    monkeypatch.setattr(type(trained_model(cfg, weights).backbone), "forward", with_amax)
+    monkeypatch.setattr(type(trained_model(cfg.MODEL, weights).backbone), "forward", with_amax)
     with pytest.raises(JobError, match="amax"):
         export_model(cfg, weights, "onnx")
     assert not (tmp_path / "out" / "export").exists()

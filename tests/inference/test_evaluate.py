@@ -8,11 +8,14 @@ import paddle
 import pytest
 
 from toolkit import METRIC, get_config, test_model
+from toolkit.cli import main
 from toolkit.errors import DataError, JobError, WeightsError
-from toolkit.inference.evaluate import evaluate, mean_probabilities
+from toolkit.inference.engine import Engine, GraphNetwork
+from toolkit.inference.runners import Outputs
 from toolkit.loader.splits import open_split
+from toolkit.target import Target
 
-from support.evaluated import saved_model
+from support.evaluated import engine_of, evaluation_of, saved_model
 from support.tiny import CLASSES, ROOT, run_main, write_config
 
 TEN_CROPS = "PIPELINE.test.transform.1={TenCrop: {target_size: 32}}"
@@ -32,7 +35,7 @@ def weights(config_path):
 def evaluated(config_path, *overrides, **options):
     cfg = get_config(config_path, overrides)
     model = saved_model(cfg, config_path.with_name("tiny.pdparams"))
-    return evaluate(model, cfg, open_split(cfg, "test"), split="test", **options)
+    return evaluation_of(engine_of(model, cfg), cfg, **options)
 
 
 def rows_of(folder):
@@ -55,23 +58,25 @@ def test_scores_are_those_of_the_model_on_each_item_alone(config_path, weights, 
     assert evaluation.loss == pytest.approx(-np.log(expected[range(7), dataset.labels]).mean(), rel=1e-4)
 
 
-def test_views_run_in_chunks_and_the_training_mode_comes_back(config_path, weights):
+def test_views_run_in_chunks_in_evaluation_mode(config_path, weights):
     cfg = get_config(config_path, [TEN_CROPS, "DATASET.test_batch_size=2"])
     model, calls = saved_model(cfg, weights), []
     model.register_forward_pre_hook(lambda layer, args: calls.append((args[0][0].shape[0], layer.training)))
     model.train()
-    evaluation = evaluate(model, cfg, open_split(cfg, "test"), split="test", limit=1)
+    evaluation = evaluation_of(engine_of(model, cfg), cfg, limit=1)
     assert calls == [(4, False)] * 5
-    assert model.training and evaluation.metrics["samples"] == 2
+    assert evaluation.metrics["samples"] == 2
 
 
 def test_probabilities_are_not_put_through_softmax_again():
-    views = np.array([[0.9, 0.1], [0.5, 0.5]])
-    assert mean_probabilities(views, 1, are_probabilities=True)[0] == pytest.approx([0.7, 0.3])
+    network = GraphNetwork(lambda samples: Outputs(None, samples[:, 0], None), gives_probabilities=True)
+    assert Engine(network, Target(count=2)).probabilities(np.array([[[0.9, 0.1], [0.5, 0.5]]]), None)[
+        0
+    ] == pytest.approx([0.7, 0.3])
 
 
 @pytest.mark.parametrize("batch_size", [1, 4])
-def test_an_unreadable_sample_counts_as_wrong_and_is_listed(config_path, weights, capsys, batch_size):
+def test_an_unreadable_sample_counts_as_wrong_and_is_listed(config_path, weights, caplog, batch_size):
     whole = evaluated(config_path).predictions
     lost = int(np.flatnonzero(whole.labels == whole.predicted)[0])
     cfg = get_config(config_path, [f"DATASET.test_batch_size={batch_size}"])
@@ -84,7 +89,7 @@ def test_an_unreadable_sample_counts_as_wrong_and_is_listed(config_path, weights
     metrics = test_model(cfg, weights)
     assert (metrics["samples"], metrics["top1"], metrics["unreadable"]) == (7, (whole.correct - 1) / 7, [path])
     assert rows_of(cfg.output_dir)[1 + lost] == [path, CLASSES[whole.labels[lost]], "", ""]
-    assert path in capsys.readouterr().out
+    assert f"{path} counts as wrong" in caplog.text
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
@@ -94,7 +99,7 @@ def test_scores_that_are_not_finite_are_an_error(config_path, weights, value, sp
     model = saved_model(cfg, weights)
     model.head.fc.bias.set_value(np.array([value, 0, 0], "float32"))
     with pytest.raises(error, match=r"0\.mp4 are NaN or infinite"):
-        evaluate(model, cfg, open_split(cfg, split), split=split)
+        evaluation_of(engine_of(model, cfg), cfg, split)
 
 
 def test_the_result_files_and_the_summary(config_path, weights, capsys):
@@ -110,6 +115,8 @@ def test_the_result_files_and_the_summary(config_path, weights, capsys):
     assert all(re.fullmatch(r"[01]\.\d{6}", row[3]) for row in rows)
     correct = sum(row[1] == row[2] for row in rows)
     assert metrics["top1"] == correct / 7
+    assert capsys.readouterr().out == ""
+    assert main(["--test", "-c", str(config_path), "-w", str(weights)]) == 0
     assert f"({correct} of 7; 95% interval" in capsys.readouterr().out
     assert "Confusion matrix" in Path(cfg.output_dir, "test", "report.html").read_text(encoding="utf-8")
 

@@ -5,9 +5,9 @@ import paddle
 import pytest
 
 from toolkit import ConfigError, DataError, Predictor, VideoReader, WeightsError
+from toolkit.inference.engine import trained_model
 from toolkit.loader.splits import open_split
 from toolkit.modeling.weights.files import read_arrays
-from toolkit.runs.description import trained_model
 
 from support.deployed import THREE_VIEWS, assert_agrees, scores_of_test, tiny_weights
 from support.media import moving_frames, write_frames, write_image, write_video
@@ -56,7 +56,7 @@ def test_embedding_is_what_the_classifier_is_given(run, predictor):
 def test_a_bare_checkpoint_needs_a_config(run, predictor, tmp_path):
     cfg, weights = run
     bare, labels = str(tmp_path / "released.pdparams"), tmp_path / "labels.txt"
-    paddle.save(trained_model(cfg, weights).state_dict(), bare)
+    paddle.save(trained_model(cfg.MODEL, weights).state_dict(), bare)
     labels.write_text("0 one\n1 two\n2 three\n")
     with pytest.raises(WeightsError, match="-c"):
         Predictor(bare)

@@ -29,7 +29,7 @@ def test_view_chunks_cover_each_view_once():
     assert [len(rows) for _, rows in chunks] == [8, 8, 4]
     assert np.concatenate([rows for _, rows in chunks]).tolist() == [0] * 10 + [1] * 10
     views = np.concatenate([inputs[0].numpy() for inputs, _ in chunks])
-    np.testing.assert_allclose(views, batch.layout.arrays(np.concatenate(batch.pixels))[0], atol=1e-6)
+    np.testing.assert_allclose(views, batch.inputs.arrays(np.concatenate(batch.pixels))[0], atol=1e-6)
 
 
 def test_mixup_blends_pixels_and_labels_alike():

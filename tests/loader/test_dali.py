@@ -3,7 +3,7 @@ import pytest
 
 from toolkit import ConfigError, build_dataloader
 from toolkit.cli import main
-from toolkit.config.resolve import resolve
+from toolkit.config.resolve import checked
 from toolkit.loader.batch import StepShape
 from toolkit.loader.dali import build_dali_loader, dali_dataset
 from toolkit.loader.dataset import Dataset
@@ -40,7 +40,7 @@ def config(folder, format="VideoDataset", extra="", **data_keys):
     cfg = tiny_config(folder, train=1, valid=1)
     cfg.DATASET.update(train={"format": format, "file_path": write_list(folder, format, extra)}, **data_keys)
     cfg.PIPELINE.train = stages(*GEOMETRY, frames=1 if format == "ImageDataset" else 4)
-    return resolve(cfg)
+    return checked(cfg)
 
 
 def assert_alike(ours, usual):

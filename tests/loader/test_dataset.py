@@ -29,7 +29,7 @@ def test_a_dataset_without_the_protocol_is_refused():
 
 
 def test_a_users_labels_are_checked_too():
-    DATASETS.register(type("TooHigh", (), {"labels": np.array([0, 9]), "load": None}))
+    DATASETS.register(type("TooHigh", (), {"labels": np.array([0, 9]), "load": lambda self, index: b""}))
     with pytest.raises(DataError, match=r"DATASET\.train, sample 1: label 9 is outside 0-2"):
         dataset_of("TooHigh", num_classes=3)
 

@@ -52,9 +52,9 @@ def test_resuming_reads_only_the_batches_that_are_left():
     dataset = noise_clips()
     loader = build_dataloader(dataset, 2, 2, shuffle=True)
     whole = contents(loader.epoch(3))
-    dataset.samples.read.clear()
+    dataset.samples.reader.dataset.read.clear()
     assert contents(loader.epoch(3, start=2, limit=4)) == whole[2:4]
-    assert sorted(dataset.samples.read) == sorted(whole[2][0] + whole[3][0])
+    assert sorted(dataset.samples.reader.dataset.read) == sorted(whole[2][0] + whole[3][0])
 
 
 @given(samples=st.integers(1, 40), batch=st.integers(1, 5), ranks=st.integers(1, 4), drop_last=st.booleans())
@@ -123,7 +123,7 @@ def test_workers_end_with_an_abandoned_or_closed_epoch():
     next(kept)
     loader.close()
     assert workers_alive() == 0
-    assert len(dataset.samples.read) <= 12
+    assert len(dataset.samples.reader.dataset.read) <= 12
 
 
 def test_workers_fit_this_ranks_share_of_the_cores(monkeypatch):

@@ -6,11 +6,11 @@ import pytest
 from toolkit import ConfigError, DataError, get_config
 from toolkit.cli import main
 from toolkit.config.classes import class_count
-from toolkit.config.node import plain
 from toolkit.config.write import write_config
 from toolkit.loader.batch import Failure
 from toolkit.loader.dali import dali_dataset
-from toolkit.loader.splits import check_unreadable, open_split, settle_classes, use_class_folders
+from toolkit.loader.given_data import with_data
+from toolkit.loader.splits import check_unreadable, open_split, read_target
 
 from support.data_sets import touch
 from support.tiny import tiny_config, write_clip
@@ -33,28 +33,28 @@ def paths(cfg, split):
 
 def test_ids_do_not_shift_when_validation_lacks_a_class(new_config, tmp_path):
     cfg = new_config()
-    use_class_folders(cfg, clips(tmp_path / "d", "train/a", "train/b", "train/c", "train/d", "val/c", count=1))
+    cfg = with_data(cfg, clips(tmp_path / "d", "train/a", "train/b", "train/c", "train/d", "val/c", count=1))
     assert (cfg.DATASET.class_names, class_count(cfg.MODEL)) == (["a", "b", "c", "d"], 4)
     assert open_split(cfg, "valid").labels.tolist() == open_split(cfg, "test").labels.tolist() == [2]
 
 
 def test_a_test_folder_is_preferred_and_validation_then_comes_from_training(new_config, tmp_path):
     cfg = new_config()
-    use_class_folders(cfg, clips(clips(tmp_path / "d", "train/a", "train/b"), "test/b", count=1, start=50))
+    cfg = with_data(cfg, clips(clips(tmp_path / "d", "train/a", "train/b"), "test/b", count=1, start=50))
     assert paths(cfg, "test") == {"b/50.mp4"}
     assert (len(paths(cfg, "train")), len(paths(cfg, "valid"))) == (16, 4)
 
 
 def test_a_split_that_we_made_outlasts_new_files_a_move_and_another_seed(new_config, tmp_path):
     cfg = new_config()
-    use_class_folders(cfg, clips(tmp_path / "d", "a", "b"))
+    cfg = with_data(cfg, clips(tmp_path / "d", "a", "b"))
     trained_on, held_out = paths(cfg, "train"), paths(cfg, "test")
     assert (len(trained_on), len(held_out), trained_on & held_out) == (16, 4, set())
     write_config(cfg, tmp_path / "config.yaml")
     clips(tmp_path / "d", "a", "b", start=10)
     assert paths(get_config(tmp_path / "config.yaml"), "test") == held_out
     later = new_config("seed=7")
-    use_class_folders(later, (tmp_path / "d").rename(tmp_path / "moved"), stored=plain(cfg), training=False)
+    later = with_data(later, (tmp_path / "d").rename(tmp_path / "moved"), trained_on=cfg.DATASET, training=False)
     assert paths(later, "test") == held_out
 
 
@@ -86,20 +86,20 @@ def test_another_runs_config_does_not_bring_training_clips_into_a_test(tmp_path)
 
 def test_a_class_added_before_fine_tuning_is_validated_too(new_config, tmp_path):
     first, second = new_config(), new_config("seed=3")
-    use_class_folders(first, clips(tmp_path / "d", "a", "b"))
+    first = with_data(first, clips(tmp_path / "d", "a", "b"))
     held_out = paths(first, "valid")
-    use_class_folders(second, clips(tmp_path / "d", "c"), stored=plain(first))
+    second = with_data(second, clips(tmp_path / "d", "c"), trained_on=first.DATASET)
     assert held_out < paths(second, "valid")
     assert open_split(second, "valid").labels.tolist() == [0, 0, 1, 1, 2, 2]
 
 
 def test_the_training_folder_is_not_tested_whole_when_its_held_out_samples_are_gone(new_config, tmp_path):
     cfg = new_config()
-    use_class_folders(cfg, clips(tmp_path / "d", "a", "b"))
+    cfg = with_data(cfg, clips(tmp_path / "d", "a", "b"))
     for sample in cfg.DATASET.held_out:
         (tmp_path / "d" / sample).unlink()
     with pytest.raises(DataError, match="none of the samples held out"):
-        use_class_folders(new_config(), tmp_path / "d", stored=plain(cfg), training=False)
+        with_data(new_config(), tmp_path / "d", trained_on=cfg.DATASET, training=False)
 
 
 @pytest.mark.parametrize(
@@ -110,26 +110,26 @@ def test_a_doubtful_test_is_pointed_out(new_config, tmp_path, caplog, trained, t
     clips(tmp_path, "d/train/a", "d/train/b", "d/val/a", "e/a", "e/b")
     cfg = new_config()
     if trained:
-        use_class_folders(cfg, tmp_path / trained)
+        cfg = with_data(cfg, tmp_path / trained)
     assert warning not in caplog.text
-    use_class_folders(new_config(), tmp_path / tested, stored=plain(cfg), training=False)
+    with_data(new_config(), tmp_path / tested, trained_on=cfg.DATASET, training=False)
     assert warning in caplog.text
 
 
 def test_a_new_folder_is_tested_whole_with_the_models_ids(new_config, tmp_path):
     cfg = new_config()
-    use_class_folders(cfg, clips(tmp_path / "d", "a", "b", "c"))
-    use_class_folders(cfg, clips(tmp_path / "new", "c", count=5, start=50), training=False)
+    cfg = with_data(cfg, clips(tmp_path / "d", "a", "b", "c"))
+    cfg = with_data(cfg, clips(tmp_path / "new", "c", count=5, start=50), training=False)
     assert open_split(cfg, "test").labels.tolist() == [2] * 5
     with pytest.raises(DataError, match="the model has no class 'zebra'"):
-        use_class_folders(cfg, clips(tmp_path / "new", "zebra", start=50), training=False)
+        cfg = with_data(cfg, clips(tmp_path / "new", "zebra", start=50), training=False)
 
 
 def test_training_on_other_classes_replaces_the_known_ones(new_config, tmp_path):
     cfg = new_config("DATASET.class_names=[b, a, c]")
-    use_class_folders(cfg, clips(tmp_path / "same", "a", "b", "c"))
+    cfg = with_data(cfg, clips(tmp_path / "same", "a", "b", "c"))
     assert cfg.DATASET.class_names == ["b", "a", "c"]
-    use_class_folders(cfg, clips(tmp_path / "other", "x", "y"))
+    cfg = with_data(cfg, clips(tmp_path / "other", "x", "y"))
     assert (cfg.DATASET.class_names, class_count(cfg.MODEL)) == (["x", "y"], 2)
 
 
@@ -139,19 +139,19 @@ def test_training_on_other_classes_replaces_the_known_ones(new_config, tmp_path)
 )
 def test_wrong_class_folders(new_config, tmp_path, classes, message):
     with pytest.raises(DataError, match=message):
-        use_class_folders(new_config(), clips(tmp_path / "d", *classes))
+        with_data(new_config(), clips(tmp_path / "d", *classes))
 
 
 def test_an_image_config_reads_images(tmp_path):
     cfg = get_config("image/resnet50")
-    use_class_folders(cfg, touch(tmp_path, "train/a/x/1.jpg", "train/a/x/2.jpg", "train/b/1.png", "val/b/2.png"))
+    cfg = with_data(cfg, touch(tmp_path, "train/a/x/1.jpg", "train/a/x/2.jpg", "train/b/1.png", "val/b/2.png"))
     assert open_split(cfg, "train").labels.tolist() == [0, 0, 1]
 
 
 @pytest.mark.parametrize("name", ["tsm_k400_frames", "slowfast", "tsn_dali", "pptsm_lcnet_k400_8frames_uniform"])
 def test_paddlevideo_configs_take_class_folders(shared, tmp_path, name):
     cfg = get_config(shared / "paddlevideo" / "configs" / f"{name}.yaml")
-    use_class_folders(cfg, clips(tmp_path, "a", "b"))
+    cfg = with_data(cfg, clips(tmp_path, "a", "b"))
     training = dali_dataset(cfg) if name == "tsn_dali" else open_split(cfg, "train")
     assert (len(training), len(open_split(cfg, "valid")), class_count(cfg.MODEL)) == (16, 4, 2)
     assert (open_split(cfg, "test").views == (10, 3)) == (name == "slowfast")
@@ -161,23 +161,21 @@ def test_names_in_the_training_list_number_every_split(new_config, tmp_path):
     (tmp_path / "data" / "train.list").write_text("".join(f"train/blue/0.mp4 {name}\n" for name in "cab"))
     (tmp_path / "data" / "val.list").write_text("val/blue/0.mp4 c\n")
     cfg = new_config()
-    settle_classes(cfg)
-    assert (cfg.DATASET.class_names, open_split(cfg, "valid").labels.tolist()) == (["a", "b", "c"], [2])
+    target = read_target(cfg)
+    assert (target.names, open_split(cfg, "valid", target).labels.tolist()) == (["a", "b", "c"], [2])
 
 
 def test_a_label_list_must_fit_the_model(new_config, tmp_path):
     (tmp_path / "labels.txt").write_text("0 x\n1 y\n2 z\n")
     cfg = new_config(f"DATASET.label_list={tmp_path / 'labels.txt'}")
-    settle_classes(cfg)
-    assert cfg.DATASET.class_names == ["x", "y", "z"]
+    assert read_target(cfg).names == ["x", "y", "z"]
     with pytest.raises(ConfigError, match=r"names 3 classes, but MODEL\.head\.num_classes is 5"):
-        settle_classes(new_config(f"DATASET.label_list={tmp_path / 'labels.txt'}", "MODEL.head.num_classes=5"))
+        read_target(new_config(f"DATASET.label_list={tmp_path / 'labels.txt'}", "MODEL.head.num_classes=5"))
 
 
 def test_a_test_needs_no_training_list(new_config):
     cfg = new_config("DATASET.train.file_path=absent.list")
-    settle_classes(cfg)
-    assert len(open_split(cfg, "test")) == 3
+    assert len(open_split(cfg, "test", read_target(cfg))) == 3
     with pytest.raises(DataError, match=r"absent\.list: there is no such file"):
         open_split(cfg, "train")
 

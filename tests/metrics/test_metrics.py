@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from toolkit.errors import ConfigError
 from toolkit.metrics.accuracy import confidence_interval
 from toolkit.metrics.build import build_metric
-from toolkit.metrics.predictions import UNREADABLE, Predictions, distinct_names
+from toolkit.metrics.predictions import UNREADABLE, Predictions
 from toolkit.registry import METRIC
+from toolkit.target import Target
 
 
 @given(classes=st.integers(2, 9), batch_size=st.integers(1, 12), seed=st.integers(0, 99))
@@ -42,8 +43,8 @@ def test_per_class_counts_and_mistakes():
 
 
 def test_every_class_gets_a_name_of_its_own():
-    assert distinct_names(["crane", "hen", "crane"], 4) == ["crane (0)", "hen", "crane (2)", "3"]
-    assert distinct_names(None, 2) == ["0", "1"]
+    assert Target(["crane", "hen", "crane"], 4).class_names == ["crane (0)", "hen", "crane (2)", "3"]
+    assert Target(None, 2).class_names == ["0", "1"]
 
 
 @pytest.mark.parametrize("correct", [0, 27, 30])

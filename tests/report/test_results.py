@@ -2,7 +2,8 @@ import csv
 import json
 from types import SimpleNamespace
 
-from toolkit.report.results import summary, write_results
+from toolkit.cli.results import of_test
+from toolkit.report.results import write_results
 
 from support.evaluated import made_up_evaluation
 
@@ -20,14 +21,14 @@ def test_names_and_paths_are_never_formulas_and_otherwise_unchanged(tmp_path):
 
 
 def test_names_cannot_steer_the_terminal_or_add_lines():
-    text = summary(made_up_evaluation(NAMES, 14))
+    text = "\n".join(of_test(made_up_evaluation(NAMES, 14).metrics))
     assert "\x1b" not in text and "跳跃" in text
     assert len(text.splitlines()) == 1 + len(NAMES) + 2
 
 
 def test_the_table_of_many_classes_shows_only_the_weakest():
     evaluation = made_up_evaluation([f"c{index}" for index in range(400)], 4000)
-    lines = summary(evaluation).splitlines()
+    lines = of_test(evaluation.metrics)
     per_class = evaluation.metrics["per_class"]
     assert len(lines) < 30
     assert per_class[lines[1].split()[0]]["recall"] == min(row["recall"] for row in per_class.values())

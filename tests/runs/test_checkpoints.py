@@ -11,9 +11,8 @@ import pytest
 from toolkit.errors import ConfigError, JobError, WeightsError
 from toolkit.modeling.weights import files
 from toolkit.runs import checkpoints as module
-from toolkit.runs.checkpoints import Checkpoints
 
-from support.saved_runs import run_config, save_epochs, state_at
+from support.saved_runs import checkpoints_of, run_config, save_epochs, state_at
 
 TESTS = Path(__file__).parents[1]
 
@@ -23,11 +22,11 @@ def names(folder):
 
 
 def test_there_is_nothing_to_resume_in_a_new_folder(tmp_path):
-    assert Checkpoints(run_config(tmp_path / "new")).newest() is None
+    assert checkpoints_of(run_config(tmp_path / "new")).newest() is None
 
 
 def test_the_newest_state_comes_back_whole(tmp_path):
-    checkpoints = Checkpoints(run_config(tmp_path))
+    checkpoints = checkpoints_of(run_config(tmp_path))
     for state in (state_at(1), state_at(2), state_at(2, step=7, best=0.5)):
         checkpoints.save_state(state)
     np.testing.assert_equal(asdict(checkpoints.newest()), asdict(state_at(2, step=7, best=0.5)))
@@ -42,16 +41,16 @@ def test_a_damaged_state_gives_way_to_the_one_before(tmp_path, caplog, damage):
     save_epochs(run_config(tmp_path, keep_checkpoints=1), [1, 2], size=50)
     path = tmp_path / "net_epoch_00002.pdstate"
     path.write_bytes(damage(path.read_bytes()))
-    assert Checkpoints(run_config(tmp_path)).newest().epoch == 1
+    assert checkpoints_of(run_config(tmp_path)).newest().epoch == 1
     assert path.name in caplog.text
 
 
 def test_resume_epoch_takes_that_epoch_and_the_best_score_on_disk(tmp_path):
     save_epochs(run_config(tmp_path), [1, 2, 3, 4])
-    state = Checkpoints(run_config(tmp_path, resume_epoch=1)).newest()
+    state = checkpoints_of(run_config(tmp_path, resume_epoch=1)).newest()
     assert (state.epoch, state.best) == (1, 0.4)
     with pytest.raises(ConfigError, match="resumed there: 1, 2, 3, 4"):
-        Checkpoints(run_config(tmp_path, resume_epoch=9)).newest()
+        checkpoints_of(run_config(tmp_path, resume_epoch=9)).newest()
 
 
 def test_keep_checkpoints_spares_the_best_and_other_peoples_files(tmp_path):
@@ -65,21 +64,21 @@ def test_a_changed_model_or_class_list_is_refused_but_a_moved_pretrained_file_is
     save_epochs(run_config(tmp_path), [1])
     cfg = run_config(tmp_path, epochs=99)
     cfg.MODEL.backbone.pretrained = "elsewhere.pdparams"
-    assert Checkpoints(cfg).newest().epoch == 1
+    assert checkpoints_of(cfg).newest().epoch == 1
     cfg.MODEL.backbone.depth = 50
     with pytest.raises(ConfigError, match=r"MODEL\.backbone\.depth was 18 and is now 50"):
-        Checkpoints(cfg).newest()
+        checkpoints_of(cfg).newest()
     with pytest.raises(ConfigError, match=r"class list\[0\] was 'a' and is now 'b'"):
-        Checkpoints(run_config(tmp_path, DATASET={"class_names": ["b", "a"]})).newest()
+        checkpoints_of(run_config(tmp_path, DATASET={"class_names": ["b", "a"]})).newest()
     with pytest.raises(ConfigError, match=r"OPTIMIZER\.name was None and is now 'AdamW'"):
-        Checkpoints(run_config(tmp_path, OPTIMIZER={"name": "AdamW"})).newest()
+        checkpoints_of(run_config(tmp_path, OPTIMIZER={"name": "AdamW"})).newest()
 
 
 @pytest.mark.parametrize("metadata", [None, {"state": {}}, {"state": {"version": "1"}}, {"state": {"version": 1}}])
 def test_another_kind_of_file_under_a_states_name_is_refused(tmp_path, metadata):
     files.write_weights(tmp_path / "net_epoch_00001.pdstate", state_at(1).weights, metadata)
     with pytest.raises(WeightsError, match="training state"):
-        Checkpoints(run_config(tmp_path, resume_epoch=1)).newest()
+        checkpoints_of(run_config(tmp_path, resume_epoch=1)).newest()
 
 
 @pytest.mark.parametrize(("owner", "constant"), [(module, "STATE_VERSION"), (files, "FORMAT_VERSION")])
@@ -89,13 +88,13 @@ def test_a_newer_format_is_an_error_rather_than_a_silent_step_back(tmp_path, mon
         patch.setattr(owner, constant, 99)
         save_epochs(run_config(tmp_path), [2])
     with pytest.raises(WeightsError, match=r"version 99.*Upgrade"):
-        Checkpoints(run_config(tmp_path)).newest()
+        checkpoints_of(run_config(tmp_path)).newest()
 
 
 @pytest.mark.parametrize("version", range(1, module.STATE_VERSION + 1))
 def test_a_checkpoint_of_each_format_version_still_opens(tmp_path, version):
     folder = shutil.copytree(TESTS / "fixtures" / f"checkpoint_v{version}", tmp_path / "run")
-    np.testing.assert_equal(asdict(Checkpoints(run_config(folder)).newest()), asdict(state_at(3, best=0.3)))
+    np.testing.assert_equal(asdict(checkpoints_of(run_config(folder)).newest()), asdict(state_at(3, best=0.3)))
     np.testing.assert_equal(files.read_arrays(folder / "net_best.pdparams"), state_at(3).weights)
     assert files.read_metadata(folder / "net_best.pdparams")["class_names"] == ["a", "b"]
 
@@ -110,7 +109,7 @@ def test_a_full_disk_leaves_the_earlier_checkpoints_as_they_were(tmp_path):
         with pytest.raises(JobError, match=r"net_best\.pdparams.*intact"):
             save_epochs(cfg, [2], size=100_000)
         with pytest.raises(JobError, match=r"00002\.pdstate.*intact"):
-            Checkpoints(cfg).save_state(state_at(2, size=100_000))
+            checkpoints_of(cfg).save_state(state_at(2, size=100_000))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
@@ -141,7 +140,7 @@ def test_a_paddlevideo_folder_resumes_with_its_optimizer_state(tmp_path, name):
     paddle.save(theirs.state_dict(), str(tmp_path / "net_epoch_00002.pdparams"))
     paddle.save(optimizer.state_dict(), str(tmp_path / "net_epoch_00002.pdopt"))
 
-    state = Checkpoints(run_config(tmp_path, resume_epoch=2)).newest()
+    state = checkpoints_of(run_config(tmp_path, resume_epoch=2)).newest()
     ours.set_state_dict(state.weights)
     resumed = build_optimizer({"name": name}, ours)
     restore_optimizer(resumed, ours, state.optimizer)

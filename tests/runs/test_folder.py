@@ -11,13 +11,13 @@ import yaml
 from toolkit.errors import ConfigError
 from toolkit.runs.folder import RunFolder, read_history
 
-from support.saved_runs import run_config, save_epochs
+from support.saved_runs import described, run_config, save_epochs
 
 HOLD_THE_FOLDER = """
 import sys
-from tests.support.saved_runs import run_config
+from tests.support.saved_runs import described, run_config
 from toolkit.runs.folder import RunFolder
-with RunFolder(run_config(sys.argv[1])):
+with RunFolder(described(run_config(sys.argv[1]))):
     print("locked", flush=True)
     sys.stdin.read()
 """
@@ -25,7 +25,7 @@ with RunFolder(run_config(sys.argv[1])):
 
 def finished_run(folder, epochs=3):
     cfg = run_config(folder)
-    with RunFolder(cfg) as run:
+    with RunFolder(described(cfg)) as run:
         for epoch in range(1, epochs + 1):
             run.log_epoch({"epoch": epoch})
             save_epochs(cfg, [epoch])
@@ -51,7 +51,10 @@ def test_a_new_run_moves_the_old_one_aside_and_leaves_other_files(tmp_path, capl
     old = contents(tmp_path)
     others = {"notes.txt", "test/clip.mp4", "kinetics_best.pdparams", "export/sales.csv", "debug/core"}
     create(tmp_path, *others)
-    with caplog.at_level(logging.INFO, "toolkit"), RunFolder(run_config(tmp_path, model_name=model_name)) as run:
+    with (
+        caplog.at_level(logging.INFO, "toolkit"),
+        RunFolder(described(run_config(tmp_path, model_name=model_name))) as run,
+    ):
         assert run.state is None
     assert contents(tmp_path / "previous" / "001") == old
     assert {name for name in contents(tmp_path) if not name.startswith("previous")} == {"config.yaml", *others}
@@ -69,7 +72,7 @@ def test_paths_into_the_old_run_follow_it(tmp_path):
     best = tmp_path / "net_best.pdparams"
     weights, cfg = best.read_bytes(), run_config(tmp_path)
     cfg.MODEL.backbone.pretrained = str(best)
-    with RunFolder(cfg) as run:
+    with RunFolder(described(cfg)) as run:
         assert Path(run.relocated(best)).read_bytes() == weights
         assert run.relocated("timm/resnet18.a1_in1k") == "timm/resnet18.a1_in1k"
     saved = yaml.safe_load((tmp_path / "config.yaml").read_text())
@@ -82,28 +85,28 @@ def test_resuming_drops_only_what_a_kill_left_unfinished(tmp_path):
     with (tmp_path / "metrics.jsonl").open("a") as file:
         file.write('{"epoch": 4}\n{"epo')
     create(tmp_path, ".net_best.pdparams.0123abcd.partial")
-    with RunFolder(run_config(tmp_path), resume=True) as run:
+    with RunFolder(described(run_config(tmp_path)), resume=True) as run:
         assert run.state.epoch == 3
     assert contents(tmp_path) == before
 
 
 def test_going_back_to_an_epoch_sets_the_later_ones_aside(tmp_path):
     finished_run(tmp_path)
-    with RunFolder(run_config(tmp_path, resume_epoch=1)):
+    with RunFolder(described(run_config(tmp_path, resume_epoch=1))):
         assert read_history(tmp_path) == [{"epoch": 1}]
     assert {"net_epoch_00003.pdparams", "metrics.jsonl"} <= set(contents(tmp_path / "previous" / "001"))
-    with RunFolder(run_config(tmp_path), resume=True) as run:
+    with RunFolder(described(run_config(tmp_path)), resume=True) as run:
         assert (run.state.epoch, run.state.best) == (1, 0.3)
 
 
 def test_a_refused_resume_changes_nothing_and_frees_the_folder(tmp_path):
     finished_run(tmp_path)
     before = contents(tmp_path)
-    changed = RunFolder(run_config(tmp_path, DATASET={"class_names": ["x", "y"]}), resume=True)
+    changed = RunFolder(described(run_config(tmp_path, DATASET={"class_names": ["x", "y"]})), resume=True)
     with pytest.raises(ConfigError, match="class list"), changed:
         pass
     assert contents(tmp_path) == before
-    with RunFolder(run_config(tmp_path), resume=True) as run:
+    with RunFolder(described(run_config(tmp_path)), resume=True) as run:
         assert run.state.epoch == 3
 
 
@@ -112,7 +115,7 @@ def test_a_best_file_of_unknown_score_is_copied_before_it_can_be_replaced(tmp_pa
     for name in ("net_best.pdparams", "net_epoch_00001.pdparams"):
         (tmp_path / name).write_bytes(weights)
     (tmp_path / "net_epoch_00001.pdopt").write_bytes(pickle.dumps({}, protocol=4))
-    with RunFolder(run_config(tmp_path), resume=True) as run:
+    with RunFolder(described(run_config(tmp_path)), resume=True) as run:
         assert run.state.epoch == 1
     assert contents(tmp_path / "previous" / "001") == {"net_best.pdparams": weights}
 
@@ -122,7 +125,7 @@ def test_two_runs_cannot_share_a_folder_and_a_killed_one_frees_it(tmp_path):
     pipe = subprocess.PIPE
     with subprocess.Popen(command, cwd=Path(__file__).parents[2], stdin=pipe, stdout=pipe, text=True) as holder:
         assert holder.stdout.readline() == "locked\n"
-        with pytest.raises(ConfigError, match="Another run"), RunFolder(run_config(tmp_path)):
+        with pytest.raises(ConfigError, match="Another run"), RunFolder(described(run_config(tmp_path))):
             pass
         assert not (tmp_path / "previous").exists()
         holder.kill()
@@ -132,11 +135,11 @@ def test_two_runs_cannot_share_a_folder_and_a_killed_one_frees_it(tmp_path):
 
 def test_an_output_dir_that_is_a_file_is_refused(tmp_path):
     create(tmp_path, "taken")
-    with pytest.raises(ConfigError, match="output_dir"), RunFolder(run_config(tmp_path / "taken")):
+    with pytest.raises(ConfigError, match="output_dir"), RunFolder(described(run_config(tmp_path / "taken"))):
         pass
 
 
 def test_the_history_stays_json_when_a_loss_is_not_finite(tmp_path):
-    with RunFolder(run_config(tmp_path)) as run:
+    with RunFolder(described(run_config(tmp_path))) as run:
         run.log_epoch({"epoch": 1, "train_loss": float("nan")})
     assert (tmp_path / "metrics.jsonl").read_text() == '{"epoch": 1, "train_loss": null}\n'

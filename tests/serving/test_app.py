@@ -13,7 +13,7 @@ from toolkit import ConfigError, Predictor
 from toolkit.serving.app import create_app
 from toolkit.serving.job import Job
 from toolkit.serving.limits import Limits
-from toolkit.serving.server import serve
+from toolkit.tasks.serve import serve
 
 from support.deployed import tiny_weights
 from support.media import moving_frames, write_image, write_video

@@ -44,10 +44,10 @@ def _fit_batch_norms(model, preprocessing):
     for layer in model.sublayers():
         if isinstance(layer, nn.BatchNorm2D | nn.BatchNorm3D):
             layer.training, layer._momentum, layer._use_global_stats = True, 0.0, False
-    views = np.stack([preprocessing.views(ArraySource(moving_frames(12, seed=seed)))[0] for seed in range(8)])
+    views = np.stack([preprocessing.clip(ArraySource(moving_frames(12, seed=seed))).pixels[0] for seed in range(8)])
     with paddle.no_grad(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "When training, we now always track")
-        model(preprocessing.pipeline.layout.inputs(paddle.to_tensor(views)), mode="test")
+        model(preprocessing.pipeline.inputs.tensors(paddle.to_tensor(views)), mode="test")
 
 
 def _draw(rng, name, array):

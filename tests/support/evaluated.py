@@ -3,7 +3,9 @@
 import numpy as np
 
 from toolkit.config.node import plain
-from toolkit.inference.evaluate import Evaluation
+from toolkit.inference.engine import eager_engine
+from toolkit.inference.evaluate import Evaluation, evaluate
+from toolkit.loader.splits import open_split, read_target
 from toolkit.metrics.predictions import Predictions
 from toolkit.modeling.weights.files import write_weights
 
@@ -22,6 +24,14 @@ def saved_model(cfg, path, gain=8.0):
     write_weights(path, arrays, {"config": plain(cfg), "class_names": cfg.DATASET.get("class_names"), "epoch": 1})
     model.eval()
     return model
+
+
+def engine_of(model, cfg):
+    return eager_engine(model, read_target(cfg), open_split(cfg, "test").pipeline)
+
+
+def evaluation_of(engine, cfg, split="test", **options):
+    return evaluate(engine, cfg, open_split(cfg, split), split=split, **options)
 
 
 def made_up_evaluation(names, samples, accuracy=0.7, failures=()):

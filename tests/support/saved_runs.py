@@ -13,12 +13,22 @@ import numpy as np
 from toolkit.config.node import Config
 from toolkit.modeling.weights.files import read_arrays
 from toolkit.runs.checkpoints import Checkpoints, TrainingState
+from toolkit.runs.description import Description
+from toolkit.target import Target
 
 
 def run_config(folder, **keys):
     model = {"framework": "Recognizer2D", "backbone": {"name": "ResNet", "depth": 18}}
     values = {"model_name": "net", "output_dir": str(folder), "MODEL": model, "DATASET": {"class_names": ["a", "b"]}}
     return Config(values | keys)
+
+
+def checkpoints_of(cfg):
+    return Checkpoints(described(cfg))
+
+
+def described(cfg):
+    return Description(cfg, Target.of(cfg.DATASET.get("class_names")))
 
 
 def state_at(epoch, step=0, best=None, size=2):
@@ -30,7 +40,7 @@ def state_at(epoch, step=0, best=None, size=2):
 
 def save_epochs(cfg, epochs, size=2):
     """End each epoch as training does, with a score that rises."""
-    checkpoints = Checkpoints(cfg)
+    checkpoints = checkpoints_of(cfg)
     for epoch in epochs:
         state = state_at(epoch, best=epoch / 10, size=size)
         checkpoints.save_best(state.weights, epoch, state.best)
@@ -59,7 +69,7 @@ def kill_saves(folder, kills):
             caught += 1
             partial.unlink()
         assert all(read_arrays(path) for path in folder.iterdir())
-        state = Checkpoints(cfg).newest()
+        state = checkpoints_of(cfg).newest()
         assert state.epoch >= reached and (state.weights["fc.weight"] == state.epoch).all()
         reached = state.epoch
     return caught

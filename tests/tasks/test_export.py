@@ -10,11 +10,10 @@ import pytest
 
 from toolkit import ConfigError, Predictor, WeightsError
 from toolkit.errors import JobError
-from toolkit.exporting import graph
+from toolkit.exporting import graph, write
 from toolkit.inference.runners import open_runner
-from toolkit.runs import exports as description
+from toolkit.runs import exports
 from toolkit.runs.exports import open_export
-from toolkit.tasks import export as task
 from toolkit.tasks.export import export_model
 
 from support.deployed import THREE_VIEWS, assert_agrees, needs_converter, scores_of_test, tiny_weights
@@ -60,7 +59,7 @@ def test_both_formats_share_a_folder_and_agree_with_test(run, folder):
 def test_the_graph_alone_takes_raw_pixels_in_any_batch(run, folder, format):
     clips = [moving_frames(8, seed=seed) for seed in range(5)]
     eager = Predictor(run[1])
-    views = np.stack([eager._preprocessing.views(eager._open(clip)) for clip in clips])
+    views = np.stack([eager._preprocessing.clip(eager._open(clip)).pixels for clip in clips])
     assert (views.dtype, views.shape) == (np.uint8, (5, 3, 4, 32, 32, 3))
     expected = [eager.probabilities(clip) for clip in clips]
     np.testing.assert_allclose(open_runner(folder, format)(views).probabilities, expected, atol=1e-5)
@@ -89,7 +88,7 @@ def test_paddle_prints_nothing_among_the_results(run, folder):
 
 def test_a_folder_means_its_newest_graph_that_can_run(folder, monkeypatch):
     assert open_export(folder)[1].format == "onnx"
-    monkeypatch.setattr(description, "can_run", lambda format: format == "paddle")
+    monkeypatch.setattr(exports, "can_run", lambda format: format == "paddle")
     assert open_export(folder)[1].format == "paddle"
     with pytest.raises(ConfigError, match="pip install onnxruntime"):
         open_export(folder / "model.onnx")
@@ -97,7 +96,7 @@ def test_a_folder_means_its_newest_graph_that_can_run(folder, monkeypatch):
 
 def test_a_wrong_graph_is_refused_and_the_earlier_export_stays(run, copy, monkeypatch):
     def trace_without_normalising(deployed, *arguments, trace=graph.trace):
-        trace(graph.Deployed(deployed.model, replace(deployed.layout, mean=(0, 0, 0))), *arguments)
+        trace(graph.Deployed(deployed.model, replace(deployed.inputs, mean=(0, 0, 0))), *arguments)
 
     monkeypatch.setattr(graph, "trace", trace_without_normalising)
     cfg, before = run[0].copy(), contents(copy)
@@ -159,7 +158,7 @@ def test_stored_imports_run_only_when_needed_and_trusted(copy, tmp_path):
 
 @pytest.mark.parametrize(("version", "advice"), [((3, 12), "pip install paddle2onnx"), ((3, 13), "3.10 to 3.12")])
 def test_a_missing_converter_is_explained(run, monkeypatch, version, advice):
-    monkeypatch.setattr(task, "find_spec", lambda name: name != "paddle2onnx")
+    monkeypatch.setattr(write, "find_spec", lambda name: name != "paddle2onnx")
     monkeypatch.setattr(sys, "version_info", version)
     with pytest.raises(ConfigError, match=advice):
         export_model(*run, "onnx")

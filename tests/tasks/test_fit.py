@@ -11,9 +11,9 @@ from toolkit.cli import main
 from toolkit.fitting.linear_fit import fit_model
 from toolkit.fitting.recipes import BASE, IMAGE_RECIPES, VIDEO_RECIPES, Speeds, choose
 from toolkit.fitting.survey import holds_images
+from toolkit.loader.given_data import with_data
 from toolkit.loader.pipeline.build import build_pipeline
 from toolkit.loader.sources.moving_discs import MotionDataset
-from toolkit.loader.splits import use_class_folders
 from toolkit.modeling.weights.files import read_arrays
 from toolkit.tasks import fit as task
 
@@ -38,8 +38,7 @@ def colours(tmp_path):
 def probe(folder, output, *overrides):
     tiny = ["MODEL.backbone={name: ResNet, depth: 18, width: 8, blocks: [1]}", "MODEL.head.in_channels=8"]
     cfg = get_config("auto/image_scratch", [*tiny, "LINEAR_FIT={}", f"output_dir={output}", *overrides])
-    use_class_folders(cfg, folder)
-    return cfg
+    return with_data(cfg, folder)
 
 
 def last_row(folder):

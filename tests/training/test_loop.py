@@ -6,13 +6,12 @@ import pytest
 
 from toolkit import DataError, WeightsError, build_model, get_config, train_model
 from toolkit.errors import JobError
-from toolkit.inference.evaluate import evaluate
-from toolkit.loader.splits import open_split
+from toolkit.inference.engine import open_engine
 from toolkit.modeling.weights.files import read_arrays
-from toolkit.runs.checkpoints import Checkpoints
-from toolkit.runs.description import trained_model
 from toolkit.training.progress import Progress
 
+from support.evaluated import evaluation_of
+from support.saved_runs import checkpoints_of
 from support.tiny import read_metrics, write_config
 from support.training import FAULTY, SMOOTH, difference, last_weights, train
 
@@ -59,8 +58,7 @@ def test_without_validation_the_best_weights_are_the_last(config, tmp_path):
 def test_validation_is_the_test_of_the_saved_weights(config, tmp_path, extra):
     cfg = train(config, tmp_path, *extra, validate=True)
     for row in read_metrics(tmp_path):
-        model = trained_model(cfg, Checkpoints(cfg).epoch_path(row["epoch"]))
-        tested = evaluate(model, cfg, open_split(cfg, "test"), split="test")
+        tested = evaluation_of(open_engine(checkpoints_of(cfg).epoch_path(row["epoch"]), cfg), cfg)
         assert (row["val_top1"], row["val_loss"]) == (tested.top1, tested.loss)
 
 

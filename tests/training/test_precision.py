@@ -12,10 +12,10 @@ from paddle.amp.auto_cast import amp_global_state
 from toolkit import ConfigError
 from toolkit.config.training_keys import AmpKeys
 from toolkit.errors import Stopped
-from toolkit.runs.checkpoints import Checkpoints
 from toolkit.training import run
 from toolkit.training.precision import MixedPrecision, choose_precision
 
+from support.saved_runs import checkpoints_of
 from support.training import FAULTY, SMOOTH, difference, train
 
 
@@ -46,7 +46,7 @@ def weight_after(precision, gradients, clip=None):
         with precision.casting():
             loss = precision.scale((weight * gradient).sum())
         loss.backward()
-        precision.update(optimizer)
+        precision.step(optimizer)
         optimizer.clear_grad(set_to_zero=False)
     return weight.item()
 
@@ -86,7 +86,7 @@ def test_the_scale_survives_an_interruption(config, tmp_path, casts, monkeypatch
         train(config, tmp_path, *FAULTY, amp=True, resume=True)
     monkeypatch.delenv("FAULT")
     cfg = train(config, tmp_path, *FAULTY, amp=True, resume=True)
-    scaler = Checkpoints(cfg).newest().extra["precision"]
+    scaler = checkpoints_of(cfg).newest().extra["precision"]
     assert (scaler["scale"], scaler["incr_count"]) == (32, 5)
 
 

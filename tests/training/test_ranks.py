@@ -5,11 +5,10 @@ import sys
 import pytest
 
 from toolkit import get_config
-from toolkit.inference.evaluate import evaluate
-from toolkit.loader.splits import open_split
-from toolkit.runs.checkpoints import Checkpoints
-from toolkit.runs.description import trained_model
+from toolkit.inference.engine import open_engine
 
+from support.evaluated import evaluation_of
+from support.saved_runs import checkpoints_of
 from support.tiny import read_metrics, write_config
 from support.training import FAULTY, SMOOTH, bare_ranks, difference, train, train_on_ranks
 
@@ -72,7 +71,7 @@ def test_a_signal_to_one_rank_stops_both_and_the_run_resumes_exactly(job, strate
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_validation_on_two_ranks_is_the_test_of_the_saved_weights(config, job, strategy):
     cfg = get_config(config, [f"output_dir={job[0] / f'{strategy}_whole'}"])
-    tested = evaluate(trained_model(cfg, Checkpoints(cfg).epoch_path(2)), cfg, open_split(cfg, "test"), split="test")
+    tested = evaluation_of(open_engine(checkpoints_of(cfg).epoch_path(2), cfg), cfg)
     row = read_metrics(cfg.output_dir)[-1]
     assert (row["val_top1"], row["val_loss"]) == (tested.top1, pytest.approx(tested.loss, abs=1e-6))
 

@@ -2,17 +2,17 @@
 
 import os
 from argparse import Namespace
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from toolkit.config.node import Config
 from toolkit.config.read import read_config
 from toolkit.config.resolve import get_config
-from toolkit.errors import ConfigError
+from toolkit.errors import ConfigError, DataProblems
 from toolkit.registry import TASKS
-from toolkit.runs.description import carried_config, weights_config
-from toolkit.runtime.log import start_logging
-from toolkit.runtime.ranks import world_size
+from toolkit.runtime.log import printable, start_logging
+from toolkit.runtime.ranks import rank, world_size
 
 _TASK_OF_MODE = {
     "train": "train_model",
@@ -21,6 +21,7 @@ _TASK_OF_MODE = {
     "check": "check",
     "export": "export_model",
 }
+_TESTS = ("test", "test_model")
 _TASK_OPTIONS = (
     *("weights", "resume", "amp", "amp_level", "multigrid", "fleet", "train_dali"),
     *("max_iters", "profiler_options", "format", "nproc"),
@@ -33,28 +34,52 @@ def run(flags: Namespace, words: list[str]) -> int:
         return _deploy(flags, overrides)
     if flags.mode == "train" and not (flags.config or flags.weights):
         return _train_without_config(flags, overrides)
-    cfg = _config(flags, overrides)
-    start_logging(cfg.log_level)
     name = flags.task or _TASK_OF_MODE[flags.mode]
+    cfg = _config(flags, overrides, testing=name in _TESTS)
+    start_logging(cfg.log_level)
     TASKS.name_in({"task": name}, "", key="task")
     if (flags.nproc or 1) > 1 and world_size() == 1 and flags.mode != "dry_run":
         from toolkit.runtime.launch import launch
 
         return launch(flags.nproc, words)
     if flags.data:
-        from toolkit.loader.splits import use_class_folders
+        from toolkit.loader.given_data import with_data
 
-        testing = flags.mode == "test" or name in ("test", "test_model")
-        use_class_folders(cfg, flags.data, stored=_earlier_config(cfg, flags), training=not testing)
-    TASKS.get(name)(cfg, **_options(flags, name))
+        cfg = with_data(cfg, flags.data, trained_on=_trained_on(cfg, flags), training=name not in _TESTS)
+    task = TASKS.get(name)
+    try:
+        result = task(cfg, **_options(flags, name))
+    except DataProblems as problems:
+        print(problems.report)
+        raise
+    if task.__module__.startswith("toolkit.") and rank() == 0:
+        _show(result)
     return 0
 
 
-def _config(flags: Namespace, overrides: list[str]) -> Config:
+def _show(result: Any) -> None:
+    from toolkit.cli import results
+
+    if isinstance(result, str):
+        print(result)
+    elif isinstance(result, Path):
+        _print([str(result)])
+    else:
+        _print(results.of_test(result) if isinstance(result, dict) else results.of_training(result))
+
+
+def _print(lines: list[str]) -> None:
+    for line in lines:
+        print(printable(line), flush=True)
+
+
+def _config(flags: Namespace, overrides: list[str], testing: bool) -> Config:
     if flags.config:
         return get_config(flags.config, overrides)
     if flags.weights and flags.mode not in ("train", "dry_run"):
-        return weights_config(flags.weights, overrides, flags.trust_imports)
+        from toolkit.inference.stored_config import model_config
+
+        return model_config(flags.weights, None, overrides, flags.trust_imports, testing)
     if flags.mode == "check":
         from toolkit.fitting.survey import holds_images
 
@@ -62,12 +87,14 @@ def _config(flags: Namespace, overrides: list[str]) -> Config:
     raise ConfigError("Give a config with -c. To go on from an earlier run, give its config.yaml.")
 
 
-def _earlier_config(cfg: Config, flags: Namespace) -> dict[str, Any] | None:
-    """The config of the run that this command goes on from, whose class ids and held-out samples must stand."""
+def _trained_on(cfg: Config, flags: Namespace) -> Mapping[str, Any] | None:
+    """The data of the run that this command goes on from, whose class ids and held-out samples must stand."""
+    from toolkit.runs.exports import describe
+
     saved = Path(cfg.output_dir, "config.yaml")
     if (flags.resume or cfg.resume_epoch) and saved.is_file():
-        return read_config(saved)
-    return carried_config(flags.weights) if flags.weights and flags.mode != "dry_run" else None
+        return read_config(saved).get("DATASET")
+    return describe(flags.weights).trained_on if flags.weights and flags.mode != "dry_run" else None
 
 
 def _options(flags: Namespace, task: str) -> dict[str, Any]:
@@ -78,12 +105,13 @@ def _options(flags: Namespace, task: str) -> dict[str, Any]:
 
 
 def _train_without_config(flags: Namespace, overrides: list[str]) -> int:
-    from toolkit.tasks.fit import train_automatically
+    from toolkit.cli.results import of_fit
+    from toolkit.tasks.fit import fit
 
     for flag in (*_TASK_OPTIONS, "nproc"):
         if getattr(flags, flag):
             raise ConfigError(f"--{flag} needs a config. Run without it once, then give -c its config.yaml.")
-    train_automatically(flags.data, flags.budget or 5, overrides)
+    _print(of_fit(fit(flags.data, flags.budget or 5, overrides=overrides)))
     return 0
 
 
@@ -92,7 +120,7 @@ def _deploy(flags: Namespace, overrides: list[str]) -> int:
 
     predictor = Predictor(flags.weights, flags.config, overrides, flags.trust_imports)
     if flags.mode == "serve":
-        from toolkit.serving.server import serve
+        from toolkit.tasks.serve import serve
 
         api_key = flags.api_key or os.environ.get("REELKIT_API_KEY")
         serve(
@@ -100,14 +128,8 @@ def _deploy(flags: Namespace, overrides: list[str]) -> int:
         )
         return 0
 
-    from toolkit.cli.predicting import predict_paths
+    from toolkit.cli.predicting import print_answers
+    from toolkit.tasks.predict import predict_paths
 
-    bad_inputs = predict_paths(
-        predictor,
-        flags.predict,
-        topk=flags.topk or 5,
-        as_json=bool(flags.json),
-        window=flags.window,
-        stride=flags.stride,
-    )
-    return 2 if bad_inputs else 0
+    answers = predict_paths(predictor, flags.predict, flags.topk or 5, flags.window, flags.stride)
+    return 2 if print_answers(answers, bool(flags.json)) else 0

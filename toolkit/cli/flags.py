@@ -77,7 +77,12 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("-c", "--config", help="a YAML file, or the name of a bundled config")
     add("-o", "--override", action="append", default=[], metavar="KEY=VALUE", help="change a config key; repeatable")
-    add("-w", "--weights", metavar="FILE", help="a .pdparams file or URL; an export folder for --predict and --serve")
+    add(
+        "-w",
+        "--weights",
+        metavar="FILE",
+        help="a .pdparams file or URL; or an export, for --test, --predict and --serve",
+    )
     add("--data", metavar="DIR", help="class folders, in place of the config's splits")
     add("--nproc", type=_positive(int), metavar="N", help="run N ranks on this machine")
     add("--seed", type=int, metavar="N", help="the seed of all randomness")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from toolkit.config.node import Config, copied
 from toolkit.errors import ConfigError
 from toolkit.registry import BACKBONES, HEADS, RECOGNIZERS
 
@@ -25,12 +26,14 @@ def class_count_key(model: Mapping[str, Any]) -> str:
     return "MODEL.head.num_classes"
 
 
-def set_class_count(model: Mapping[str, Any], count: int) -> None:
-    owners = list(_owners(model))
+def with_class_count(model: Config, count: int) -> Config:
+    resized: Config = copied(model)
+    owners = list(_owners(resized))
     if not owners:
         raise ConfigError("MODEL: no part takes num_classes, so the class count cannot follow the data.")
     for node, key, _ in owners:
         node[key] = count
+    return resized
 
 
 def _owners(model: Any) -> Iterator[tuple[Any, str, Any]]:

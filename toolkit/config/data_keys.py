@@ -7,8 +7,9 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_va
 from toolkit.config.section import Section
 
 SPLITS = ("train", "valid", "test")
-# Keys of DATASET that each split receives a copy of, beside `seed` and `num_classes`.
+# Each split holds a copy of these, because `build_dataset` is given a split alone.
 SHARED_WITH_SPLITS = ("class_names", "label_list", "held_out", "cache", "cache_dir", "cache_gb", "cache_evaluation")
+COPIED_TO_SPLITS = ("seed", "num_classes", *SHARED_WITH_SPLITS)
 
 
 class DatasetKeys(Section):

@@ -10,8 +10,12 @@ from pathlib import Path
 from toolkit.errors import ConfigError, ReelkitError
 
 
-def run_import(name: str, where: str) -> str:
-    """Import a file or a module once, and return the name under which it is found from any folder."""
+def run_imports(names: object, where: str) -> list[str]:
+    """Import each file or module once, and return the names under which they are found from any folder."""
+    return [_run_import(str(name), where) for name in (names if isinstance(names, list) else [names]) if name]
+
+
+def _run_import(name: str, where: str) -> str:
     is_file = name.endswith(".py")
     if is_file and not os.path.isfile(name):
         raise ConfigError(f"{where}: {name} is neither beside the config nor in the working folder.")

@@ -1,7 +1,7 @@
 """The config's container."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 
@@ -26,6 +26,13 @@ class Config(dict[str, Any]):
 
     def __setitem__(self, key: str, value: Any) -> None:
         super().__setitem__(key, _as_node(value))
+        if key == "model_name" and self.source_of("output_dir") == f"the default {self.get('output_dir')}":
+            self.set_default_output_dir()
+
+    def set_default_output_dir(self) -> None:
+        """The default is marked as such, so that it follows a `model_name` that is changed later."""
+        default = os.path.join("output", str(self["model_name"]))
+        self.set_from(f"the default {default}", "output_dir", default)
 
     def update(self, *mappings: Any, **values: Any) -> None:
         for key, value in dict(*mappings, **values).items():
@@ -57,6 +64,22 @@ def _as_node(value: Any) -> Any:
     if isinstance(value, list) and any(type(item) is dict for item in value):
         return [_as_node(item) for item in value]
     return value
+
+
+def copied(node: Any) -> Any:
+    """A copy of every section and list, with its line numbers. Objects that a caller has put in are shared."""
+    return with_values(node, "", lambda value: value)
+
+
+def with_values(node: Any, key: str, change: Callable[[Any], Any]) -> Any:
+    """A copy in which each value of `key`, at any depth, has gone through `change`."""
+    if isinstance(node, dict):
+        twin = Config()
+        for name, value in node.items():
+            source = node.source_of(name) if isinstance(node, Config) else None
+            twin.set_from(source, name, change(value) if name == key else with_values(value, key, change))
+        return twin
+    return [with_values(item, key, change) for item in node] if isinstance(node, list) else node
 
 
 def plain(node: Any) -> Any:

@@ -1,77 +1,70 @@
 """From a file and overrides to a checked config with every default filled in."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from toolkit.config.classes import class_count
-from toolkit.config.data_keys import SHARED_WITH_SPLITS, SPLITS
-from toolkit.config.imports import run_import
-from toolkit.config.node import Config
+from toolkit.config.data_keys import COPIED_TO_SPLITS, SHARED_WITH_SPLITS, SPLITS
+from toolkit.config.imports import run_imports
+from toolkit.config.node import Config, copied
 from toolkit.config.overrides import apply_overrides
 from toolkit.config.read import read_config
 from toolkit.config.unsupported import refuse_other_jobs
 from toolkit.config.validate import validate
+from toolkit.config.write import config_text
 from toolkit.errors import ConfigError
 from toolkit.registry import place
 
-COPIED_TO_SPLITS = ("seed", "num_classes", *SHARED_WITH_SPLITS)
-
 
 def get_config(fname: str | os.PathLike[str], overrides: Iterable[str] | None = None, show: bool = False) -> Config:
-    """Read a config file, or a bundled config by name. `show` prints the result."""
+    """Read and check a config. The result is a dict with attribute access, which you may edit.
+
+    Args:
+        fname: A YAML file, or the name of a bundled config.
+        overrides: Changes, written as after `-o`.
+        show: Whether to print the result.
+
+    Example:
+        >>> cfg = get_config("quickstart", overrides=["epochs=8"])
+        >>> cfg.DATASET.batch_size = 32
+    """
     cfg = read_config(fname)
     apply_overrides(cfg, overrides)
     if "MODEL" not in cfg:
         raise ConfigError(f"{os.fspath(fname)} has no MODEL section.")
-    resolve(cfg)
+    cfg = checked(cfg)
     if show:
-        from toolkit.config.write import config_text
-
         print(config_text(cfg))
     return cfg
 
 
-def resolve(cfg: Config) -> Config:
-    """Check `cfg` and complete it in place. It may be called again after any change."""
-    _run_imports(cfg)
+def checked(given: Mapping[str, Any], overrides: Iterable[str] | None = None) -> Config:
+    """A checked copy with every default filled in. `given` is left as it is."""
+    cfg: Config = copied(given)
+    apply_overrides(cfg, overrides)
+    cfg.imports = run_imports(cfg.get("imports"), place(cfg, "imports", ""))
     refuse_other_jobs(cfg)
     if cfg.get("DATASET") is None:
         cfg.DATASET = Config()
     validate(cfg, split_keys=("test_mode", *COPIED_TO_SPLITS))
-    _settle_output_dir(cfg)
-    _share_with_splits(cfg)
-    return cfg
-
-
-def drop_copies(cfg: dict) -> None:
-    """Remove what `resolve` copied into the splits, so that a saved config states each value once."""
-    for split in SPLITS:
-        for key in COPIED_TO_SPLITS:
-            if isinstance(cfg.get("DATASET"), dict) and isinstance(cfg["DATASET"].get(split), dict):
-                cfg["DATASET"][split].pop(key, None)
-
-
-def _run_imports(cfg: Config) -> None:
-    names = cfg.get("imports") or []
-    where = place(cfg, "imports", "")
-    cfg.imports = [run_import(str(name), where) for name in (names if isinstance(names, list) else [names])]
-
-
-def _settle_output_dir(cfg: Config) -> None:
-    """The default is marked as such, so that it follows a `model_name` that is changed later."""
-    if "output_dir" not in cfg or cfg.source_of("output_dir") == f"the default {cfg.output_dir}":
-        default = os.path.join("output", cfg.model_name)
-        cfg.set_from(f"the default {default}", "output_dir", default)
+    if "output_dir" not in cfg:
+        cfg.set_default_output_dir()
     cfg.output_dir = os.path.expanduser(cfg.output_dir)
-
-
-def _share_with_splits(cfg: Config) -> None:
-    shared = {key: cfg.DATASET.get(key) for key in SHARED_WITH_SPLITS}
-    shared |= {"seed": cfg.seed, "num_classes": class_count(cfg.MODEL)}
     for name in SPLITS:
         if split := cfg.DATASET.get(name):
             split.setdefault("test_mode", name != "train")
-            for key, value in shared.items():
-                # A value written in the split itself stands.
-                if not split.source_of(key):
-                    split[key] = value
+            cfg.DATASET[name] = sharing(split, shared_with_splits(cfg))
+    return cfg
+
+
+def shared_with_splits(cfg: Config) -> dict[str, Any]:
+    shared = {key: cfg.DATASET.get(key) for key in SHARED_WITH_SPLITS}
+    return shared | {"seed": cfg.seed, "num_classes": class_count(cfg.MODEL)}
+
+
+def sharing(split: Config, shared: Mapping[str, Any]) -> Config:
+    """The split with the `shared` values. One that is written in the split itself stands."""
+    twin = split.copy()
+    twin.update({key: value for key, value in shared.items() if not split.source_of(key)})
+    return twin

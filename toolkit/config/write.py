@@ -1,14 +1,12 @@
 """A config as YAML that reads back the same."""
 
 import os
-from collections.abc import Mapping
 from typing import Any
 
 import yaml
 
-from toolkit.config.data_keys import SPLITS
-from toolkit.config.node import plain
-from toolkit.config.resolve import COPIED_TO_SPLITS
+from toolkit.config.data_keys import COPIED_TO_SPLITS, SPLITS
+from toolkit.config.node import Config, plain
 from toolkit.config.syntax import scalar
 from toolkit.runtime.files import atomic_write
 
@@ -21,16 +19,22 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 
-def config_text(cfg: Mapping[str, Any]) -> str:
-    values = plain(cfg)
+def stated(cfg: Config) -> dict[str, Any]:
+    """Plain values without the splits' copies of shared keys, so that a saved config states each value once."""
+    values: dict[str, Any] = plain(cfg)
     for name in SPLITS:
-        split = cfg.get("DATASET", {}).get(name) or {}
+        split = cfg.get("DATASET", {}).get(name) or Config()
         for key in COPIED_TO_SPLITS:
-            if key in split and not (hasattr(split, "source_of") and split.source_of(key)):
+            if key in split and not split.source_of(key):
                 del values["DATASET"][name][key]
+    return values
+
+
+def config_text(cfg: Config) -> str:
+    values = stated(cfg)
     return yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
 
 
-def write_config(cfg: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
+def write_config(cfg: Config, path: str | os.PathLike[str]) -> None:
     with atomic_write(path, "w") as file:
         file.write(config_text(cfg))

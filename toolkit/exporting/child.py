@@ -13,7 +13,8 @@ import numpy as np
 
 import toolkit
 from toolkit.errors import JobError
-from toolkit.inference.runners import FILES, Format, Outputs, open_runner
+from toolkit.inference.runners import Outputs, open_runner
+from toolkit.runs.exports import FILES, Format
 
 TRIAL_INPUTS, TRIAL_OUTPUTS = "trial_inputs.npz", "trial_outputs_{}.npz"
 _OPSET = 17

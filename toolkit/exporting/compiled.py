@@ -2,17 +2,20 @@
 
 import logging
 import math
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
-from toolkit.config.node import Config
-from toolkit.exporting.compile_views import compile_views
-from toolkit.inference.evaluate import Scorer, batch_size_of, eager_scorer, mean_probabilities
-from toolkit.loader.batch import Batch
+from toolkit.errors import JobError, WeightsError
+from toolkit.exporting.trial import Trial
+from toolkit.inference.engine import EagerNetwork, Engine, GraphNetwork
+from toolkit.inference.runners import open_runner
+from toolkit.loader.pipeline.inputs import Inputs
+from toolkit.modeling.contract import Classifier
 from toolkit.runtime import ranks
 from toolkit.runtime.device import choose_device
 
@@ -25,69 +28,77 @@ _PIXELS_AT_ONCE = 8 * 224 * 224  # Larger calls run no faster.
 _NEAR_TIE = 1e-3
 
 
-def fastest_scorer(model: Any, cfg: Config, samples: int) -> Scorer:
-    eager = eager_scorer(model, batch_size_of(cfg, "test"))
-    wanted = not _is_fast_eagerly(model) if cfg.compile_test == "auto" else cfg.compile_test
-    if not wanted or choose_device() != "cpu":
-        return eager
-    return _CompiledScorer(model, eager, samples / ranks.world_size(), always=cfg.compile_test is True)
+def fastest_engine(engine: Engine, compile_test: bool | str, samples: int) -> Engine:
+    if not isinstance(engine.network, EagerNetwork) or choose_device() != "cpu":
+        return engine
+    if not compile_test or (compile_test == "auto" and _is_fast_eagerly(engine.network.model)):
+        return engine
+    return _CompiledEngine(engine.network, engine, samples / ranks.world_size(), always=compile_test is True)
 
 
-class _CompiledScorer:
+def compile_graph(model: Classifier, eager: Engine, inputs: Inputs, views: np.ndarray) -> GraphNetwork | None:
+    """oneDNN crashes on some graphs and is wrong on others, so a fresh process tries `views` first."""
+    from toolkit.exporting.graph import Deployed, trace
+
+    try:
+        with tempfile.TemporaryDirectory(prefix="reelkit-") as scratch:
+            trace(Deployed(model, inputs), Path(scratch), views.shape[1:], views.dtype.name)
+            Trial(eager, inputs, [views[:2, None]]).check(Path(scratch), "paddle", onednn=True)
+            return GraphNetwork(open_runner(Path(scratch), "paddle", onednn=True), model.returns_probabilities)
+    except (JobError, WeightsError, OSError) as error:
+        log.info("This model does not compile for oneDNN, and runs eagerly.")
+        log.debug("%s", error)
+        return None
+
+
+class _CompiledEngine(Engine):
     """Compiles when it sees the first batch, which gives it the shape to trace and real pixels to check with."""
 
-    def __init__(self, model: Any, eager: Scorer, samples: float, always: bool) -> None:
-        self._model, self._eager, self._samples, self._always = model, eager, samples, always
+    def __init__(self, network: EagerNetwork, eager: Engine, samples: float, always: bool) -> None:
+        super().__init__(network, eager.target)
+        self._model, self._eager, self._samples, self._always = network.model, eager, samples, always
         self._view_shape: tuple[int, ...] | None = None
-        self._graph: Callable[[np.ndarray], np.ndarray] | None = None
+        self._graph: Engine | None = None
 
-    def __call__(self, batch: Batch) -> np.ndarray:
-        views = batch.pixels.reshape(-1, *batch.pixels.shape[2:])
+    def probabilities(self, samples: np.ndarray, inputs: Inputs) -> np.ndarray:
         if self._view_shape is None:
-            self._view_shape = views.shape[1:]
-            self._compile(batch, views)
-        scores = self._graph_scores(views)
-        if scores is None:
-            return self._eager(batch)
-        probabilities = mean_probabilities(scores, len(batch), self._model.returns_probabilities)
-        if (doubtful := _doubtful(probabilities)).any():
-            probabilities[doubtful] = self._eager(_part(batch, doubtful))
-        return probabilities
-
-    def _compile(self, batch: Batch, views: np.ndarray) -> None:
-        probe = views[: _views_at_once(views)]
-        same_work = replace(batch, pixels=probe[None], labels=batch.labels[:1], indices=batch.indices[:1])
-        eager_seconds = math.inf if self._always else _seconds(lambda: self._eager(same_work))
-        if eager_seconds / len(probe) * batch.pixels.shape[1] * self._samples < _SECONDS_WORTH_COMPILING:
-            return
-        log.info("Compiling the model for this CPU.")
-        self._graph = compile_views(self._model, batch.layout, views)
-        if self._graph and not self._always and _seconds(lambda: self._graph_scores(probe)) >= eager_seconds:
-            log.info("The compiled model is no faster, so the test runs eagerly.")
-            self._graph = None
-
-    def _graph_scores(self, views: np.ndarray) -> np.ndarray | None:
-        if self._graph is None or views.shape[1:] != self._view_shape:
-            return None
-        size = _views_at_once(views)
+            self._view_shape = samples.shape[2:]
+            self._graph = self._compile(samples, inputs)
+        if self._graph is None or samples.shape[2:] != self._view_shape:
+            return super().probabilities(samples, inputs)
         try:
-            return np.concatenate([self._graph(views[start : start + size]) for start in range(0, len(views), size)])
+            probabilities = self._graph.probabilities(samples, inputs)
         except Exception as error:  # Paddle maps its C++ errors to most of Python's built-in types.
             log.warning("The compiled model failed, so the test goes on eagerly: %s", str(error).strip()[-300:])
             self._graph = None
+            return super().probabilities(samples, inputs)
+        if (doubtful := _doubtful(probabilities)).any():
+            probabilities[doubtful] = super().probabilities(samples[doubtful], inputs)
+        return probabilities
+
+    def _compile(self, samples: np.ndarray, inputs: Inputs) -> Engine | None:
+        views = samples.reshape(-1, *samples.shape[2:])
+        at_once = max(1, 3 * _PIXELS_AT_ONCE // views[0].size)
+        probe = views[None, :at_once]
+        eager_seconds = math.inf if self._always else _seconds(lambda: self._eager.probabilities(probe, inputs))
+        if eager_seconds / probe.shape[1] * samples.shape[1] * self._samples < _SECONDS_WORTH_COMPILING:
             return None
+        log.info("Compiling the model for this CPU.")
+        if (network := compile_graph(self._model, self._eager, inputs, views)) is None:
+            return None
+        graph = replace(self._eager, network=network, views_at_once=at_once)
+        if not self._always and _seconds(lambda: graph.probabilities(probe, inputs)) >= eager_seconds:
+            log.info("The compiled model is no faster, so the test runs eagerly.")
+            return None
+        return graph
 
 
-def _is_fast_eagerly(model: Any) -> bool:
+def _is_fast_eagerly(model: Classifier) -> bool:
     """A ResNet already runs on oneDNN from end to end, and its graph is slower."""
     from toolkit.modeling.backbones.resnet import ResNet
     from toolkit.modeling.cpu import onednn
 
     return isinstance(getattr(model, "backbone", None), ResNet) and onednn.library() is not None
-
-
-def _views_at_once(views: np.ndarray) -> int:
-    return max(1, _PIXELS_AT_ONCE // math.prod(views.shape[1:-1]))
 
 
 def _seconds(work: Callable[[], object]) -> float:
@@ -104,7 +115,3 @@ def _doubtful(probabilities: np.ndarray) -> np.ndarray:
     """The samples on which the eager model has the last word, so that a test predicts what validation did."""
     second, first = np.sort(probabilities, axis=1)[:, -2:].T
     return np.asarray(~(first - second > _NEAR_TIE * first))  # Negated, so that NaN counts too.
-
-
-def _part(batch: Batch, rows: Any) -> Batch:
-    return replace(batch, pixels=batch.pixels[rows], labels=batch.labels[rows], indices=batch.indices[rows])

@@ -4,44 +4,40 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 from unittest import mock
 
-import numpy as np
 import paddle
 from paddle import Tensor, nn
 from paddle.nn import functional as F
 
 from toolkit.errors import JobError
-from toolkit.inference.runners import FILES, INPUT, Outputs
-from toolkit.loader.pipeline.inputs import Layout
+from toolkit.inference.runners import INPUT
+from toolkit.loader.pipeline.inputs import Inputs
+from toolkit.modeling.contract import Classifier
+from toolkit.runs.exports import FILES
 
 
 class Deployed(nn.Layer):
-    """From raw pixels `[N, V, T, H, W, 3]` to the three `Outputs`."""
+    """From raw views `[samples, views, ...]` to the three `Outputs`."""
 
-    def __init__(self, model: Any, layout: Layout) -> None:
+    def __init__(self, model: Classifier, inputs: Inputs) -> None:
         super().__init__()
-        self.model, self.layout = model, layout
+        self.model, self.inputs = model, inputs
         self.eval()
 
     def forward(self, clips: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         samples, views = clips.shape[0], clips.shape[1]
-        scores, features = self._run(self.layout.inputs(clips.flatten(0, 1)))
+        scores, features = self._run(self.inputs.tensors(clips.flatten(0, 1)))
         scores = scores.reshape([samples, views, scores.shape[-1]]).mean(axis=1)
         features = features.reshape([samples, views, features.shape[-1]]).mean(axis=1)
         # An output that is also another output would be merged with it.
         probabilities = scores / scores.sum(-1, keepdim=True) if self.model.returns_probabilities else F.softmax(scores)
         return probabilities, scores, features
 
-    def eager_outputs(self, clips: np.ndarray) -> Outputs:
-        with paddle.no_grad():
-            return Outputs(*(output.numpy() for output in self(paddle.to_tensor(clips))))
-
     def _run(self, inputs: list[Tensor]) -> tuple[Tensor, Tensor]:
         """`embed` runs the whole model, so the scores are picked up on its way rather than computed again."""
         seen: list[Tensor] = []
-        scorer = getattr(self.model, "student", self.model)
+        scorer: nn.Layer = getattr(self.model, "student", self.model)
         hook = scorer.register_forward_post_hook(lambda _layer, _inputs, scores: seen.append(scores))
         try:
             features = self.model.embed(inputs)
@@ -50,9 +46,9 @@ class Deployed(nn.Layer):
         return seen[0] if len(seen) == 1 else self.model(inputs, mode="test"), features
 
 
-def trace(deployed: Deployed, folder: Path, frames: int, size: tuple[int, int] | None, dtype: str) -> None:
-    """Write the Paddle Inference files. The counts of samples and views stay free, and so does a `size` of None."""
-    spec = paddle.static.InputSpec([None, None, frames, *(size or (None, None)), 3], dtype, INPUT)
+def trace(deployed: Deployed, folder: Path, view_shape: tuple[int | None, ...], dtype: str) -> None:
+    """Write the Paddle Inference files. The counts of samples and views stay free, and so does a side of None."""
+    spec = paddle.static.InputSpec([None, None, *view_shape], dtype, INPUT)
     forwards = {layer: vars(layer).get("forward") for layer in deployed.sublayers(include_self=True)}
     try:
         with warnings.catch_warnings(), _portable_leaky_relu():

@@ -8,7 +8,10 @@ import numpy as np
 
 from toolkit.errors import JobError, WeightsError
 from toolkit.exporting.child import TRIAL_INPUTS, TRIAL_OUTPUTS, in_fresh_process, run_trial
-from toolkit.inference.runners import Format, Outputs, Runner
+from toolkit.inference.engine import Engine
+from toolkit.inference.runners import Outputs
+from toolkit.loader.pipeline.inputs import Inputs
+from toolkit.runs.exports import Format
 
 PROBABILITY_TOLERANCE = 1e-3
 # A saturated softmax hides a wrong graph, so scores and features must also agree, to this share of their range.
@@ -19,18 +22,18 @@ _SLOWEST_AGAINST_EAGER = 20
 
 
 class Trial:
-    """Inputs, and what the eager model makes of them."""
+    """Batches of raw views, and what the eager engine makes of them."""
 
-    def __init__(self, eager: Runner, inputs: Sequence[np.ndarray]) -> None:
+    def __init__(self, eager: Engine, inputs: Inputs, batches: Sequence[np.ndarray]) -> None:
         start = time.monotonic()
-        self._inputs, self._expected = inputs, [eager(clips) for clips in inputs]
+        self._batches, self._expected = batches, [eager.outputs(batch, inputs) for batch in batches]
         self._seconds = _SECONDS_TO_START + _SLOWEST_AGAINST_EAGER * (time.monotonic() - start)
         if not all(np.isfinite(outputs.probabilities).all() for outputs in self._expected):
             raise WeightsError("The model's scores are NaN or infinite. Check that the weights' run did not diverge.")
 
     def check(self, folder: Path, format: Format, onednn: bool = False) -> float:
         """The largest difference in probability. A graph that fails or disagrees is a JobError."""
-        np.savez(folder / TRIAL_INPUTS, *self._inputs)
+        np.savez(folder / TRIAL_INPUTS, *self._batches)
         try:
             in_fresh_process(run_trial, folder, format, onednn, seconds=self._seconds)
         except JobError as error:

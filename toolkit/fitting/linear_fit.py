@@ -4,36 +4,35 @@ import logging
 import math
 import time
 from contextlib import closing
-from copy import deepcopy
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import paddle
 from tqdm import tqdm
 
-from toolkit.config.node import Config
-from toolkit.config.write import write_config
+from toolkit.config.node import Config, copied
 from toolkit.errors import ConfigError, DataError
-from toolkit.inference.evaluate import batch_size_of, evaluate, views_at_once
+from toolkit.inference.engine import FEWEST_VIEWS_AT_ONCE, eager_engine
+from toolkit.inference.evaluate import batch_size_of, evaluate
 from toolkit.loader.batch import Batch, Failure
 from toolkit.loader.build import build_dataloader
 from toolkit.loader.dataset import Dataset
-from toolkit.loader.splits import check_unreadable, open_split, settle_classes
-from toolkit.loader.subset import subset
+from toolkit.loader.splits import check_unreadable, open_split, read_target
 from toolkit.modeling.build import build_model
+from toolkit.modeling.contract import Classifier
 from toolkit.modeling.weights.load import load_weights
 from toolkit.modeling.weights.state import state_arrays
 from toolkit.report.of_run import write_training_report
-from toolkit.runs.checkpoints import Checkpoints
+from toolkit.runs.description import Description, Location
 from toolkit.runs.folder import RunFolder
+from toolkit.runs.result import Result
 from toolkit.runtime.log import printable
 from toolkit.solver.ridge import Choice, fit_classifier, in_turns, log_loss
+from toolkit.target import Target
 
 log = logging.getLogger(__name__)
 
-_MOST_WOBBLES = 4000  # Frames, for each stream.
+_MOST_DEVIATIONS = 4000  # Frames, for each stream.
 
 
 @dataclass
@@ -41,7 +40,7 @@ class _Features:
     """One pass over the training set: each readable sample's features, and how some frames differ from their clip's."""
 
     by_sample: dict[int, np.ndarray] = field(default_factory=dict)
-    wobbles: list[list[np.ndarray]] = field(default_factory=list)
+    deviations: list[list[np.ndarray]] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
 
     @property
@@ -50,63 +49,71 @@ class _Features:
 
     def add(self, indices: np.ndarray, streams: list[np.ndarray]) -> None:
         means = [frames.mean(axis=1, keepdims=True) for frames in streams]
-        if len(self.by_sample) * max(frames.shape[1] for frames in streams) < _MOST_WOBBLES:
-            self.wobbles.append([np.concatenate(frames - mean) for frames, mean in zip(streams, means, strict=True)])
+        if len(self.by_sample) * max(frames.shape[1] for frames in streams) < _MOST_DEVIATIONS:
+            self.deviations.append([np.concatenate(frames - mean) for frames, mean in zip(streams, means, strict=True)])
         self.by_sample.update(zip(indices.tolist(), np.concatenate(means, axis=2)[:, 0], strict=True))
 
 
-def fit_model(cfg: Config, weights: Any = None, validate: bool = True, seconds: float = math.inf) -> None:
-    """If `seconds` will not do, it leaves out the mirror images and then samples, and records that in the config."""
+def fit_model(cfg: Config, weights: Location | None = None, validate: bool = True, seconds: float = math.inf) -> Result:
+    """If `seconds` will not do, it leaves out the mirror images and then samples, and records that in config.yaml."""
     deadline = time.monotonic() + seconds
-    model = _starting_model(cfg, weights)
-    settle_classes(cfg)
-    train, valid = training_set(cfg, mirrored=False), open_split(cfg, "valid") if validate else None
-    model.check_clip_frames(train.pipeline.frames)
-    with RunFolder(cfg) as folder:
+    model, target = _starting_model(cfg, weights), read_target(cfg)
+    train, valid = (
+        training_set(cfg, mirrored=False, target=target),
+        open_split(cfg, "valid", target) if validate else None,
+    )
+    engine = eager_engine(model, target, train.pipeline)
+    with RunFolder(Description.of_run(cfg, target)) as folder:
         started = time.monotonic()
-        passes = _training_features(model, cfg, train, deadline, still_to_come=len(valid or ()))
-        write_config(cfg, Path(cfg.output_dir, "config.yaml"))
+        passes, keys = _training_features(model, cfg, train, deadline, still_to_come=len(valid or ()))
+        folder.describe(Description.of_run(cfg, target, {"LINEAR_FIT": keys}))
         row = _fit(model, passes, train.labels)
         row["samples_per_second"] = len(passes[0].by_sample) / (time.monotonic() - started)
-        checkpoints = Checkpoints(cfg)
-        checkpoints.save_best(state_arrays(model), epoch=1)
-        evaluation = evaluate(model, cfg, valid, split="valid") if valid else None
+        folder.checkpoints.save_best(state_arrays(model), epoch=1)
+        evaluation = evaluate(engine, cfg, valid, split="valid") if valid else None
         scores = {"val_top1": evaluation.top1, "val_loss": evaluation.loss} if evaluation else {}
         folder.log_epoch({"epoch": 1, "lr": 0.0, **row, "seconds": time.monotonic() - started, **scores})
         write_training_report(cfg, train, evaluation, valid)
-    score = f" (validation top-1 {evaluation.top1:.1%})" if evaluation else ""
-    print(f"Best weights: {checkpoints.best_path}{score}")
+        used = len(passes[0].by_sample) + len(valid or ()) - len(evaluation.failures if evaluation else ())
+        samples, validation = (
+            {"found": len(train) + len(valid or ()), "used": used},
+            evaluation and evaluation.summary(),
+        )
+        result = folder.result(samples=samples, validation=validation, example=(valid or train).path(0))
+        result.write_summary()
+    return result
 
 
-def _starting_model(cfg: Config, weights: Any) -> Any:
+def _starting_model(cfg: Config, weights: Location | None) -> Classifier:
     paddle.seed(cfg.seed)
     model = build_model(cfg.MODEL, pretrained=not weights)
     if weights:
         load_weights(model, weights, replace_classifier=True)
-    if not hasattr(model, "embed") or [value.ndim for value in _last_layer(model)] != [2, 1]:
+    if [value.ndim for value in _last_layer(model)] != [2, 1]:
         raise ConfigError("LINEAR_FIT needs a model that ends in a linear layer with a bias. Remove the section.")
-    model.eval()
     return model
 
 
-def _last_layer(model: Any) -> list[paddle.Tensor]:
+def _last_layer(model: Classifier) -> list[paddle.Tensor]:
     state = model.state_dict()
     return [state[name] for name in model.classifier_names()]
 
 
-def training_set(cfg: Config, mirrored: bool) -> Dataset:
+def training_set(cfg: Config, mirrored: bool, target: Target | None = None) -> Dataset:
     """The training samples as evaluation would show them, since those are the features that the fit must suit."""
-    shown = deepcopy(cfg)
+    shown = copied(cfg)
     pipelines = shown.get("PIPELINE") or {}
     if "train" in shown.DATASET and (stages := pipelines.get("valid") or pipelines.get("test")):
         shown.DATASET.train.test_mode = True
         flip = [Config(RandomFlip={"p": 1})] if mirrored else []
         pipelines["train"] = Config(stages, transform=flip + stages.get("transform", []))
-    return open_split(shown, "train")
+    return open_split(shown, "train", target)
 
 
-def _training_features(model: Any, cfg: Config, train: Dataset, deadline: float, still_to_come: int) -> list[_Features]:
-    keys, started = cfg.LINEAR_FIT, time.monotonic()
+def _training_features(
+    model: Classifier, cfg: Config, train: Dataset, deadline: float, still_to_come: int
+) -> tuple[list[_Features], Config]:
+    keys, started = cfg.LINEAR_FIT.copy(), time.monotonic()
     wanted = in_turns(train.labels, np.random.default_rng(cfg.seed))[: keys.get("samples")]
     plain = _embed(model, cfg, train, wanted, deadline, still_to_come)
     if plain.tried < len(wanted):
@@ -117,21 +124,22 @@ def _training_features(model: Any, cfg: Config, train: Dataset, deadline: float,
         log.info("There is no time to try mirror images.")
         keys.mirror = False
     if not keys.mirror:
-        return [plain]
-    return [plain, _embed(model, cfg, training_set(cfg, mirrored=True), np.array(list(plain.by_sample)), math.inf, 0)]
+        return [plain], keys
+    mirrored = training_set(cfg, mirrored=True, target=Target.of(train.class_names))
+    return [plain, _embed(model, cfg, mirrored, np.array(list(plain.by_sample)), math.inf, 0)], keys
 
 
 def _embed(
-    model: Any, cfg: Config, dataset: Dataset, indices: np.ndarray, deadline: float, still_to_come: int
+    model: Classifier, cfg: Config, dataset: Dataset, indices: np.ndarray, deadline: float, still_to_come: int
 ) -> _Features:
     """It stops early when `still_to_come` more samples would only just be done by the deadline."""
     found, started = _Features(), time.monotonic()
     batch_size, fewest = batch_size_of(cfg, "valid"), 2 * len(np.unique(dataset.labels))
-    loader = build_dataloader(subset(dataset, indices), batch_size, cfg.DATASET.num_workers)
+    loader = build_dataloader(dataset.take(indices), batch_size, cfg.DATASET.num_workers)
     with closing(loader), tqdm(desc="features", total=len(indices), leave=False, disable=None) as bar:
         for batch in loader:
             if len(batch):
-                found.add(indices[batch.indices], _streams(model, batch, views_at_once(batch_size)))
+                found.add(indices[batch.indices], _streams(model, batch, max(batch_size, FEWEST_VIEWS_AT_ONCE)))
             for failure in batch.failures:
                 log.warning("Skipped %s: %s", printable(failure.path), printable(failure.reason))
             found.failures += batch.failures
@@ -145,7 +153,7 @@ def _embed(
     return found
 
 
-def _streams(model: Any, batch: Batch, at_once: int) -> list[np.ndarray]:
+def _streams(model: Classifier, batch: Batch, at_once: int) -> list[np.ndarray]:
     """`[samples, views and frames, D]` for each of the model's streams."""
     embed = getattr(model, "embed_frames", lambda inputs: [model.embed(inputs)])
     with paddle.no_grad():
@@ -153,15 +161,15 @@ def _streams(model: Any, batch: Batch, at_once: int) -> list[np.ndarray]:
     return [np.concatenate(parts).reshape(len(batch), -1, parts[0].shape[-1]) for parts in zip(*chunks, strict=True)]
 
 
-def _fit(model: Any, passes: list[_Features], all_labels: np.ndarray) -> dict[str, float]:
+def _fit(model: Classifier, passes: list[_Features], all_labels: np.ndarray) -> dict[str, float]:
     indices = list(passes[-1].by_sample)
     features, labels = (
         np.array([[found.by_sample[index] for found in passes] for index in indices]),
         all_labels[indices],
     )
     streams = getattr(model, "streams", {"features": features.shape[-1]})
-    wobbles = dict(zip(streams, map(np.concatenate, zip(*passes[0].wobbles, strict=True)), strict=True))
-    classifier = fit_classifier(features, labels, model.num_classes, streams, wobbles)
+    deviations = dict(zip(streams, map(np.concatenate, zip(*passes[0].deviations, strict=True)), strict=True))
+    classifier = fit_classifier(features, labels, model.num_classes, streams, deviations)
     for value, array in zip(_last_layer(model), (classifier.weight, classifier.bias), strict=True):
         value.set_value(array)
     _explain(classifier.choice, tried_mirrors=len(passes) > 1)

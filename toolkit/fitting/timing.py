@@ -15,7 +15,6 @@ from toolkit.loader.batch import Batch
 from toolkit.loader.build import build_dataloader
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.splits import open_split
-from toolkit.loader.subset import subset
 from toolkit.modeling.build import build_model
 
 _PATIENCE = 2.0  # Seconds after which a measurement stops repeating.
@@ -55,7 +54,7 @@ def training_seconds(cfg: Config, typical: Sequence[int]) -> float:
 def _reading(dataset: Dataset, indices: Sequence[int], workers: int) -> tuple[float, Batch]:
     """Seconds a sample with all workers busy, and one sample."""
     started, batches = time.perf_counter(), []
-    with closing(build_dataloader(subset(dataset, np.array(indices)), 1, workers)) as loader:
+    with closing(build_dataloader(dataset.take(np.array(indices)), 1, workers)) as loader:
         for batch in loader:
             batches.append(batch)
             if time.perf_counter() - started > 2 * _PATIENCE and len(batches) >= loader.workers:

@@ -1,123 +1,137 @@
-"""What turns views into scores: the eager model, or an exported graph."""
+"""The one place where views become scores: for validation, testing, predicting, serving and the export check."""
 
-import os
-from collections.abc import Iterable
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from toolkit.config.imports import run_import
 from toolkit.config.node import Config
-from toolkit.config.overrides import apply_overrides
-from toolkit.config.resolve import resolve
-from toolkit.errors import ConfigError, WeightsError
+from toolkit.errors import WeightsError
 from toolkit.inference.preprocessing import Preprocessing
-from toolkit.inference.runners import open_runner
-from toolkit.loader.splits import settle_classes
-from toolkit.metrics.predictions import distinct_names
-from toolkit.runs.description import adopt_classes, trained_model
-from toolkit.runs.exports import Description, open_export
+from toolkit.inference.runners import Outputs, open_runner
+from toolkit.loader.pipeline.inputs import Inputs
+from toolkit.loader.pipeline.pipeline import Pipeline
+from toolkit.modeling.contract import Classifier
+from toolkit.runs.description import Description, Location
+from toolkit.runs.exports import is_export, open_export
+from toolkit.runtime.device import choose_device
+from toolkit.target import Target
+
+FEWEST_VIEWS_AT_ONCE = 4
 
 
-class Engine(Protocol):
-    """Both methods take raw views `[n, T, H, W, 3]`, and give a row for each."""
+class Network(Protocol):
+    """Both methods take raw views, and give a row for each."""
 
-    name: str
-    class_names: list[str]
-    scores_are_probabilities: bool
-    preprocessing: Preprocessing
+    gives_probabilities: bool
 
-    def scores(self, views: np.ndarray) -> np.ndarray: ...
+    def scores(self, views: np.ndarray, inputs: Inputs) -> np.ndarray: ...
 
-    def features(self, views: np.ndarray) -> np.ndarray: ...
+    def features(self, views: np.ndarray, inputs: Inputs) -> np.ndarray: ...
 
 
-def load_trained(cfg: Config, weights: str | os.PathLike[str], frames: int) -> tuple[Any, list[str]]:
-    """The model and the names of its classes. The training data need not be there any more."""
-    adopt_classes(cfg, weights)
-    if cfg.DATASET.get("label_list") and not cfg.DATASET.get("class_names"):
-        settle_classes(cfg)
-    model = trained_model(cfg, weights)
-    model.check_clip_frames(frames)
-    return model, distinct_names(cfg.DATASET.get("class_names"), model.num_classes)
+@dataclass
+class Engine:
+    """Its methods take `[samples, views, ...]`, and give a row for each sample."""
+
+    network: Network
+    target: Target
+    views_at_once: int = FEWEST_VIEWS_AT_ONCE
+
+    def probabilities(self, samples: np.ndarray, inputs: Inputs) -> np.ndarray:
+        return self._from_scores(self._mean_over_views(self.network.scores, samples, inputs))
+
+    def features(self, samples: np.ndarray, inputs: Inputs) -> np.ndarray:
+        return self._mean_over_views(self.network.features, samples, inputs).astype(np.float32)
+
+    def outputs(self, samples: np.ndarray, inputs: Inputs) -> Outputs:
+        """What an exported graph must give."""
+        scores = self._mean_over_views(self.network.scores, samples, inputs)
+        return Outputs(self._from_scores(scores), scores, self.features(samples, inputs))
+
+    def _from_scores(self, scores: np.ndarray) -> np.ndarray:
+        return scores if self.network.gives_probabilities else self.target.probabilities(scores)
+
+    def _mean_over_views(
+        self, run: Callable[[np.ndarray, Inputs], np.ndarray], samples: np.ndarray, inputs: Inputs
+    ) -> np.ndarray:
+        """A few views run at a time, so that memory does not grow with their number."""
+        views, size = samples.reshape(-1, *samples.shape[2:]), self.views_at_once
+        rows = np.concatenate([run(views[start : start + size], inputs) for start in range(0, len(views), size)])
+        with np.errstate(invalid="ignore"):  # Callers report scores that are not finite, with the sample's path.
+            return np.asarray(rows.reshape(len(samples), -1, rows.shape[-1]).mean(axis=1, dtype=np.float64))
 
 
-class EagerEngine:
-    def __init__(self, cfg: Config, weights: str | os.PathLike[str]) -> None:
-        self.name = resolve(cfg).model_name
-        self.preprocessing = Preprocessing(cfg)
-        self._model, self.class_names = load_trained(cfg, weights, self.preprocessing.pipeline.frames)
-        self.scores_are_probabilities = self._model.returns_probabilities
+class EagerNetwork:
+    def __init__(self, model: Classifier) -> None:
+        self.model, self.gives_probabilities = model, model.returns_probabilities
 
-    def scores(self, views: np.ndarray) -> np.ndarray:
-        return self._run(self._model, views, mode="test")
+    def scores(self, views: np.ndarray, inputs: Inputs) -> np.ndarray:
+        return self._run(lambda tensors: self.model(tensors, mode="test"), views, inputs)
 
-    def features(self, views: np.ndarray) -> np.ndarray:
-        return self._run(self._model.embed, views)
+    def features(self, views: np.ndarray, inputs: Inputs) -> np.ndarray:
+        return self._run(self.model.embed, views, inputs)
 
-    def _run(self, function: Any, views: np.ndarray, **options: str) -> np.ndarray:
+    def _run(self, function: Callable, views: np.ndarray, inputs: Inputs) -> np.ndarray:
         import paddle
 
         with paddle.no_grad():
-            inputs = self.preprocessing.pipeline.layout.inputs(paddle.to_tensor(views))
-            return np.asarray(function(inputs, **options).astype("float32").numpy())
+            return np.asarray(function(inputs.tensors(paddle.to_tensor(views))).astype("float32").numpy())
 
 
-class ExportEngine:
-    """`cfg` replaces the stored preprocessing; it must give the clips that the graph was made for."""
+@dataclass
+class GraphNetwork:
+    """A static graph, which has its `Inputs` built in."""
 
-    def __init__(self, path: Path, cfg: Config | None, overrides: Iterable[str] | None, trust_imports: bool) -> None:
-        folder, description = open_export(path)
-        self.name, self.class_names = description.model_name, description.class_names
-        self.scores_are_probabilities = description.scores_are_probabilities
-        self.preprocessing = Preprocessing(cfg) if cfg else _stored(description, path, overrides, trust_imports)
-        _check_fit(self.preprocessing, description, path)
-        self._run = open_runner(folder, description.format, description.onednn)
+    run: Callable[[np.ndarray], Outputs]
+    gives_probabilities: bool
 
-    def scores(self, views: np.ndarray) -> np.ndarray:
-        return self._run(views[:, None]).scores
+    def scores(self, views: np.ndarray, inputs: Inputs) -> np.ndarray:
+        return self.run(views[:, None]).scores
 
-    def features(self, views: np.ndarray) -> np.ndarray:
-        return self._run(views[:, None]).features
+    def features(self, views: np.ndarray, inputs: Inputs) -> np.ndarray:
+        return self.run(views[:, None]).features
 
 
-def _stored(description: Description, path: Path, overrides: Iterable[str] | None, trusted: bool) -> Preprocessing:
-    """The graph holds a user's layers, so the stored imports matter only if the pipeline names an op of theirs."""
-    cfg = Config(description.config)
-    stored_imports = cfg.pop("imports", None)
-    apply_overrides(cfg, overrides)
-    if unknown := sorted(cfg.keys() - description.config.keys() - {"seed", "log_level", "output_dir"}):
-        raise ConfigError(f"{path} is an export, which has no {unknown[0]} to override. Change it and export again.")
-    _run_imports(cfg.get("imports"), "imports")
-    try:
-        return Preprocessing(cfg)
-    except ConfigError as error:
-        if not stored_imports or "imports" in cfg:
-            raise
-        if not trusted:
-            raise ConfigError(
-                f"{error}\n{path} asks to run Python code (imports: {stored_imports}). "
-                "If you trust it, pass --trust_imports; or name your own copy with -o imports=[FILE]."
-            ) from error
-    _run_imports(stored_imports, f"{path}, imports")
-    return Preprocessing(cfg)
+def eager_engine(model: Classifier, target: Target, pipeline: Pipeline) -> Engine:
+    model.check_clip_frames(pipeline.frames)
+    model.eval()
+    return Engine(EagerNetwork(model), replace(target, count=model.num_classes))
 
 
-def _run_imports(names: Any, where: str) -> None:
-    for name in [names] if isinstance(names, str) else names or []:
-        run_import(str(name), where)
+def open_engine(weights: Location, cfg: Config, target: Target | None = None) -> Engine:
+    """Over a weight file or an export. Without a `target`, the training data need not be there any more."""
+    pipeline = Preprocessing(cfg).pipeline
+    if is_export(weights):
+        return _export_engine(Path(weights), pipeline)
+    description = Description.of_weights(weights)
+    target = target or description.target_under(cfg, weights, from_data=False)
+    return eager_engine(trained_model(description.network_under(cfg), weights), target, pipeline)
 
 
-def _check_fit(preprocessing: Preprocessing, description: Description, path: Path) -> None:
-    pipeline, graph = preprocessing.pipeline, description.input
+def trained_model(network: Config, weights: Location) -> Classifier:
+    choose_device()
+    from toolkit.modeling.build import build_model
+    from toolkit.modeling.weights.load import load_weights
+
+    model = build_model(network, pretrained=False)
+    load_weights(model, weights)
+    return model
+
+
+def _export_engine(path: Path, pipeline: Pipeline) -> Engine:
+    folder, graph = open_export(path)
     pairs = {
-        "frame count": (graph.frames, pipeline.frames),
-        "clip size": (graph.size or pipeline.size, pipeline.size),
-        "normalisation": (description.layout, pipeline.layout.to_dict()),
+        "frame count": (graph.input.frames, pipeline.frames),
+        "clip size": (graph.input.size or pipeline.size, pipeline.size),
+        "normalisation": (graph.layout, pipeline.inputs.to_dict()),
     }
     for what, (fixed, given) in pairs.items():
         if fixed != given:
             raise WeightsError(
                 f"The {what} is fixed in {path} as {fixed}, but PIPELINE.test gives {given}. Export again to change it."
             )
+    network = GraphNetwork(open_runner(folder, graph.format, graph.onednn), graph.scores_are_probabilities)
+    return Engine(network, Target.of(graph.class_names))

@@ -4,35 +4,40 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from toolkit.config.node import Config, plain
-from toolkit.config.overrides import apply_overrides
-from toolkit.config.resolve import drop_copies, get_config, resolve
+from toolkit.config.node import Config
 from toolkit.errors import ConfigError, DataError, WeightsError
-from toolkit.inference.engine import EagerEngine, Engine, ExportEngine
-from toolkit.inference.evaluate import mean_probabilities
-from toolkit.inference.windows import Excerpt, Window, check_window, video_excerpts, windows_of
+from toolkit.inference.engine import open_engine
+from toolkit.inference.preprocessing import Preprocessing
+from toolkit.inference.stored_config import model_config
+from toolkit.inference.windows import Window, check_window, video_excerpts, windows_of
 from toolkit.loader.dataset import is_video
+from toolkit.loader.media.excerpt import Excerpt
 from toolkit.loader.media.source import ArraySource, FrameSource
 from toolkit.loader.media.video import VideoReader
-from toolkit.runs.description import weights_config
-from toolkit.runs.exports import is_export
+from toolkit.loader.pipeline.inputs import Inputs
+from toolkit.runs.description import Location
 
-Location = str | os.PathLike[str]
 Input = Location | np.ndarray | Sequence[np.ndarray] | FrameSource | VideoReader
-
-_VIEWS_AT_ONCE = 4
 
 
 class Predictor:
     """Classifies as --test does. Threads may share one.
 
-    `weights` is a .pdparams file or an export folder. `config` is needed only for weights that carry none. An input is
-    the path of a video, an image or a frame folder, an open VideoReader, or uint8 RGB frames.
+    A source is the path of a video, an image or a frame folder, an open VideoReader, or uint8 RGB frames.
+
+    Args:
+        weights: A .pdparams file, or an export.
+        config: Needed only for weights that carry none: a path, a bundled name, or what `get_config` returned.
+        overrides: Changes to the config, written as after `-o`.
+        trust_imports: Whether to run the Python files that the stored config names.
+
+    Example:
+        >>> Predictor("output/my_clips/my_clips_best.pdparams").predict("new.mp4", topk=1)
+        [{'id': 2, 'name': 'wave', 'score': 0.93}]
     """
 
     def __init__(
@@ -42,15 +47,10 @@ class Predictor:
         overrides: Iterable[str] | None = None,
         trust_imports: bool = False,
     ) -> None:
-        cfg = None if config is None else _given_config(config, overrides)
-        self._engine: Engine
-        if is_export(weights):
-            self._engine = ExportEngine(Path(weights), cfg, overrides, trust_imports)
-        else:
-            self._engine = EagerEngine(cfg or weights_config(weights, overrides, trust_imports), weights)
-        self._preprocessing = self._engine.preprocessing
+        cfg = model_config(weights, config, overrides, trust_imports)
+        self._preprocessing, self._engine = Preprocessing(cfg), open_engine(weights, cfg)
         self._lock = threading.Lock()
-        self.name, self.class_names = self._engine.name, self._engine.class_names
+        self.name, self.class_names = cfg.model_name, self._engine.target.class_names
         self.takes_images = self._preprocessing.pipeline.frames == 1
 
     def predict(self, source: Input, topk: int = 5) -> list[dict[str, Any]]:
@@ -63,12 +63,11 @@ class Predictor:
 
     def probabilities(self, source: Input) -> np.ndarray:
         """The probability of every class, by id."""
-        scores = self._for_each_view(self._engine.scores, source)
-        return np.asarray(mean_probabilities(scores, 1, self._engine.scores_are_probabilities)[0])
+        return self._run(self._engine.probabilities, source)
 
     def embed(self, source: Input) -> np.ndarray:
         """The float32 vector that the classifier is given, averaged over the views."""
-        return np.asarray(self._for_each_view(self._engine.features, source).mean(axis=0))
+        return self._run(self._engine.features, source)
 
     def timeline(
         self, source: Input, window: float, stride: float | None = None, topk: int = 5
@@ -87,20 +86,19 @@ class Predictor:
                 yield from self._excerpts(video, window, stride)
         else:
             with self._open(source) as whole:
-                for span in windows_of(np.arange(len(whole)) / whole.fps, whole.fps, window, stride):
+                for span in windows_of(whole.times, whole.fps, window, stride):
                     yield span, Excerpt(whole, span.frames, whole.read)
 
-    def _for_each_view(self, function: Callable[[np.ndarray], np.ndarray], source: Input) -> np.ndarray:
+    def _run(self, function: Callable[[np.ndarray, Inputs], np.ndarray], source: Input) -> np.ndarray:
         with self._open(source) as opened:
-            views = self._preprocessing.views(opened)
+            clip = self._preprocessing.clip(opened)
         with self._lock:
-            starts = range(0, len(views), _VIEWS_AT_ONCE)
-            rows = np.concatenate([function(views[start : start + _VIEWS_AT_ONCE]) for start in starts])
-        if not np.isfinite(rows).all():
+            row: np.ndarray = function(clip.pixels[None], clip.inputs)[0]
+        if not np.isfinite(row).all():
             raise WeightsError(
                 f"The model's output for {opened.path} is NaN or infinite. Check that the weights' run did not diverge."
             )
-        return rows
+        return row
 
     def _open(self, source: Any) -> AbstractContextManager[FrameSource]:
         """What the caller has opened, the caller closes."""
@@ -113,12 +111,3 @@ class Predictor:
         if FrameSource in type(source).__mro__:
             return nullcontext(source)
         raise DataError(f"Cannot classify a {type(source).__name__}. Give a path, or uint8 RGB frames as an array.")
-
-
-def _given_config(config: Location | Config, overrides: Iterable[str] | None) -> Config:
-    if not isinstance(config, dict):
-        return get_config(config, overrides)
-    own = Config(plain(config))
-    drop_copies(own)
-    apply_overrides(own, overrides)
-    return resolve(own)

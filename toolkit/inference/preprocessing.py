@@ -3,12 +3,11 @@
 import os
 from typing import Any
 
-import numpy as np
-
 from toolkit.config.node import Config, plain
 from toolkit.errors import ConfigError, ReelkitError
 from toolkit.loader.media.source import FrameFolderSource, FrameSource, open_source
 from toolkit.loader.pipeline.build import build_pipeline, evaluation_rng, evaluation_views
+from toolkit.loader.pipeline.inputs import Clip
 
 _SPLIT_KEYS = ("seed", "format", "suffix", "num_ensemble_views", "num_spatial_crops")
 
@@ -33,14 +32,13 @@ class Preprocessing:
     def open(self, path: str | os.PathLike[str]) -> FrameSource:
         return FrameFolderSource(path, self._frame_pattern) if os.path.isdir(path) else open_source(path)
 
-    def views(self, source: FrameSource) -> np.ndarray:
-        """Raw pixels `[V, T, H, W, 3]`."""
-        return self.pipeline.run(source, evaluation_rng(self._seed), views=self._views).pixels
+    def clip(self, source: FrameSource) -> Clip:
+        return self.pipeline.run(source, evaluation_rng(self._seed), views=self._views)
 
     def frames_read(self, source: FrameSource) -> set[int]:
-        """The frames that `views` reads, as far as that is known without running a user's ops."""
+        """The frames that `clip` reads, as far as that is known without running a user's ops."""
         try:
             views = self.pipeline.plan(source, evaluation_rng(self._seed), views=self._views)
         except ReelkitError:
-            return set()  # Either a later op needs the work of a user's op, or `views` meets the same fault.
+            return set()  # Either a later op needs the work of a user's op, or `clip` meets the same fault.
         return {number for view in views for number in view.frames}

@@ -3,19 +3,15 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from toolkit.runs.exports import FILES, Format
 from toolkit.runtime.device import choose_device
 
-Format = Literal["paddle", "onnx"]
-
 INPUT = "clips"
-FILES: dict[Format, tuple[str, ...]] = {"paddle": ("model.json", "model.pdiparams"), "onnx": ("model.onnx",)}
-_RUNTIMES = {"paddle": "paddle", "onnx": "onnxruntime"}
 _ONNX_PROVIDERS = ("CUDAExecutionProvider", "CPUExecutionProvider")
 _ONNX_ERRORS_ONLY = 3
 # oneDNN keeps kernels and reordered weights for each input shape that it has seen.
@@ -33,10 +29,6 @@ class Outputs(NamedTuple):
 
 # Takes raw pixels `[N, V, T, H, W, 3]`. Not for several threads at once.
 Runner = Callable[[np.ndarray], Outputs]
-
-
-def can_run(format: Format) -> bool:
-    return find_spec(_RUNTIMES[format]) is not None
 
 
 def open_runner(folder: Path, format: Format, onednn: bool = False) -> Runner:

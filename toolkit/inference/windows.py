@@ -3,17 +3,15 @@
 import itertools
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from toolkit.errors import ConfigError, DataError
+from toolkit.loader.media.excerpt import SLACK, Excerpt, frames_between
 from toolkit.loader.media.source import FrameSource
 from toolkit.loader.media.video import VideoReader
-
-# Containers round times, often to the millisecond.
-_SLACK = 1e-3
 
 # The frames of a source that the pipeline is going to read.
 Planner = Callable[[FrameSource], Iterable[int]]
@@ -41,35 +39,16 @@ def windows_of(times: np.ndarray, fps: float, length: float, stride: float | Non
     duration = duration_of(times, fps)
     step = max(stride or length, 1 / fps)
     for start in (number * step for number in itertools.count()):
-        if start > times[-1] + _SLACK:
+        if start > times[-1] + SLACK:
             return
-        if start + length >= duration - _SLACK:
+        if start + length >= duration - SLACK:
             yield _window(times, max(duration - length, 0.0), duration)
             return
         yield _window(times, start, start + length)
 
 
 def _window(times: np.ndarray, start: float, end: float) -> Window:
-    first, stop = (int(number) for number in np.searchsorted(times, [start - _SLACK, end - _SLACK]))
-    # If no frame begins within the window, an earlier one is still showing.
-    stop = max(stop, 1)
-    return Window(round(start, 3), round(end, 3), range(min(first, stop - 1), stop))
-
-
-class Excerpt(FrameSource):
-    """Some consecutive frames of a video, numbered from 0. `fetch` takes their numbers in the whole video."""
-
-    def __init__(
-        self, whole: FrameSource | VideoReader, frames: range, fetch: Callable[[list[int]], Iterable[np.ndarray]]
-    ) -> None:
-        self.path, self.size, self.fps = whole.path, whole.size, whole.fps
-        self._frames, self._fetch = frames, fetch
-
-    def __len__(self) -> int:
-        return len(self._frames)
-
-    def read(self, indices: Iterable[int], shrink: float = 1.0) -> Sequence[np.ndarray]:
-        return list(self._fetch([self._frames[index] for index in indices]))
+    return Window(round(start, 3), round(end, 3), frames_between(times, start, end))
 
 
 class _OpenWindow:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from toolkit.loader.mix import Blend
-from toolkit.loader.pipeline.inputs import Layout
+from toolkit.loader.pipeline.inputs import Inputs
 
 if TYPE_CHECKING:
     from paddle import Tensor
@@ -39,10 +39,10 @@ class Failure(NamedTuple):
 class Batch:
     """Unreadable samples are in `failures` and in none of the arrays, so a batch may be short or empty."""
 
-    pixels: np.ndarray  # [samples, views, frames, height, width, 3]
+    pixels: np.ndarray  # [samples, views, frames, height, width, 3], or [samples, views, width] for plain arrays.
     labels: np.ndarray
     indices: np.ndarray
-    layout: Layout
+    inputs: Inputs
     failures: list[Failure] = field(default_factory=list)
     blend: Blend | None = None
 
@@ -56,15 +56,15 @@ class Batch:
         """
         import paddle
 
-        views = self.pixels.shape[1] if self.layout.stacks_views else 1
+        views = self.pixels.shape[1] if self.inputs.stacks_views else 1
         clips = paddle.to_tensor(self._as_clips(views))
         labels = np.repeat(self.labels, views)[:, None]
         if self.blend is None:
-            return [*self.layout.inputs(clips), paddle.to_tensor(labels)]
+            return [*self.inputs.tensors(clips), paddle.to_tensor(labels)]
         partners = (self.blend.partners[:, None] * views + np.arange(views)).ravel()
         mixed = replace(self.blend, partners=partners).apply(clips)
         weights = np.full(labels.shape, self.blend.weight, np.float32)
-        return [*self.layout.inputs(mixed), *map(paddle.to_tensor, (labels, labels[partners], weights))]
+        return [*self.inputs.tensors(mixed), *map(paddle.to_tensor, (labels, labels[partners], weights))]
 
     def view_chunks(self, size: int) -> Iterator[tuple[list["Tensor"], np.ndarray]]:
         """Unmixed model inputs of at most `size` single views, each time with the batch row of every view."""
@@ -74,7 +74,7 @@ class Batch:
         rows = np.repeat(np.arange(len(self)), self.pixels.shape[1])
         for start in range(0, len(rows), max(size, 1)):
             chunk = slice(start, start + size)
-            yield self.layout.inputs(paddle.to_tensor(clips[chunk])), rows[chunk]
+            yield self.inputs.tensors(paddle.to_tensor(clips[chunk])), rows[chunk]
 
     def padded(self) -> "Batch":
         """This batch, or one blank sample that counts for nothing, so that an idle rank still joins collectives."""
@@ -82,7 +82,7 @@ class Batch:
             return self
         nothing = np.array([PADDING], np.int64)
         blend = self.blend and Blend(np.zeros(1, np.int64), weight=1.0)
-        pixels = np.zeros((1, *self.pixels.shape[1:]), np.uint8)
+        pixels = np.zeros((1, *self.pixels.shape[1:]), self.pixels.dtype)
         return replace(self, pixels=pixels, labels=nothing, indices=nothing, blend=blend)
 
     def _as_clips(self, per_sample: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from toolkit.loader.dataset import Dataset
 from toolkit.loader.order import Step
 
 # For the stand-in of an empty batch, when the pipeline leaves the size to its sources.
-_BLANK_SIZE = (224, 224)
+_BLANK_SIDE = 224
 
 
 class BatchBuffer:
@@ -20,7 +20,7 @@ class BatchBuffer:
         self.dataset = dataset
         self.step = step
         self.indices: list[int] = step.indices.tolist()
-        self._layout = dataset.pipeline.layout
+        self._inputs = dataset.pipeline.inputs
         self._pixels: np.ndarray | None = None
         self._first_row = 0
         self._failures: dict[int, Failure] = {}
@@ -33,7 +33,7 @@ class BatchBuffer:
         except DataError as error:
             self._failures[row] = Failure.of(index, self.dataset.path(index), error)
         else:
-            self._layout = clip.layout
+            self._inputs = clip.inputs
             self.put(row, clip.pixels)
 
     def put(self, row: int, clip: np.ndarray) -> None:
@@ -55,12 +55,13 @@ class BatchBuffer:
         failed = sorted(self._failures)
         indices = np.delete(self.step.indices, failed)
         if self._pixels is None:
-            pixels = np.empty((0, 1, *self._blank_shape(), 3), np.uint8)
+            pixels = np.empty((0, 1, *self._blank_shape()), np.float32)
         else:
             pixels = np.delete(self._pixels, failed, axis=0) if failed else self._pixels
         failures = [self._failures[row] for row in failed]
-        return Batch(pixels, self.dataset.labels[indices], indices, self._layout, failures)
+        return Batch(pixels, self.dataset.labels[indices], indices, self._inputs, failures)
 
     def _blank_shape(self) -> tuple[int, ...]:
-        pipeline, shape = self.dataset.pipeline, self.step.shape
-        return (shape.frames, shape.crop, shape.crop) if shape else (pipeline.frames, *(pipeline.size or _BLANK_SIZE))
+        if shape := self.step.shape:
+            return shape.frames, shape.crop, shape.crop, 3
+        return tuple(side or _BLANK_SIDE for side in self.dataset.pipeline.view_shape)

@@ -1,24 +1,17 @@
 """Datasets and loaders from their config sections."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from toolkit.config.node import Config
-from toolkit.config.resolve import COPIED_TO_SPLITS
-from toolkit.errors import ConfigError, DataError
+from toolkit.errors import ConfigError
 from toolkit.loader.caching import cache_for
-from toolkit.loader.dataset import Dataset, Samples
+from toolkit.loader.dataset import Dataset
 from toolkit.loader.loader import Loader
 from toolkit.loader.mix import Mix
 from toolkit.loader.order import Order
 from toolkit.loader.pipeline.build import build_pipeline, evaluation_views
-from toolkit.loader.sources.labels import Labelling, are_names, in_class_order, read_label_list
-from toolkit.registry import DATASETS, PIPELINES
-
-_GIVEN_TO_EVERY_SPLIT = ("test_mode", *COPIED_TO_SPLITS)
+from toolkit.loader.sources.build import read_samples
+from toolkit.registry import PIPELINES
 
 
 def build_dataset(
@@ -27,15 +20,22 @@ def build_dataset(
     split: str | None = None,
     count_key: str = "MODEL.head.num_classes",
 ) -> Dataset:
-    """From `(cfg.DATASET.test, cfg.PIPELINE.test)`, or the like. `split` and `count_key` only serve messages."""
+    """Open one split. An item is the model's normalised inputs, then the label.
+
+    Args:
+        cfg: The split's section of DATASET, and its section of PIPELINE.
+        split: The split's name, for messages.
+        count_key: The key that holds the class count, for messages.
+
+    Example:
+        >>> clip, label = build_dataset((cfg.DATASET.test, cfg.PIPELINE.test))[0]
+    """
     source, stages = cfg
     test_mode = bool(source.get("test_mode"))
     split = split or ("test" if test_mode else "train")
     pipeline = build_pipeline(stages, where=f"PIPELINE.{split}")
-    samples = build_samples(source, f"DATASET.{split}")
-    labels, class_names = _label(samples, source, f"DATASET.{split}", count_key)
-    seed = source.get("seed") or 0
-    dataset = Dataset(samples, labels, class_names, pipeline, seed, test_mode, evaluation_views(source))
+    samples = read_samples(source, f"DATASET.{split}", count_key)
+    dataset = Dataset(samples, pipeline, source.get("seed") or 0, test_mode, evaluation_views(source))
     dataset.cache = cache_for(dataset, source)
     return dataset
 
@@ -53,7 +53,23 @@ def build_dataloader(
     seed: int | None = None,
     epoch_size: int | None = None,
 ) -> Loader:
-    """`batch_size` is that of one rank, `mix` is the MIX section, and `epoch_size` counts samples on all ranks."""
+    """Make a loader of batches, which have `pixels`, `labels`, `indices`, `failures` and `to_model()`.
+
+    Args:
+        dataset: What `build_dataset` returned.
+        batch_size: The samples of a batch on one rank.
+        num_workers: The threads that read ahead.
+        shuffle: Whether each pass has a new order, and new augmentations.
+        drop_last: Whether to leave out a last, short batch.
+        mix: A MIX section.
+        rank, world_size: Which share of each batch this process takes.
+        seed: The source of the order. The default is the dataset's.
+        epoch_size: The most samples of one pass, over all ranks.
+
+    Example:
+        >>> for batch in build_dataloader(dataset, batch_size=8, num_workers=2, shuffle=True):
+        ...     loss = model(batch.to_model(), mode="train")["loss"]
+    """
     if batch_size < 1 or num_workers < 0:
         raise ConfigError(f"batch_size ({batch_size}) must be at least 1, and num_workers ({num_workers}) at least 0.")
     seed = dataset.seed if seed is None else seed
@@ -65,51 +81,6 @@ def build_mix(mix: Mapping[str, Any] | Mix | None) -> Mix | None:
     if not isinstance(mix, Mapping):
         return mix
     built = PIPELINES.build(mix, "MIX") if mix else None
-    if built is not None and not hasattr(built, "draw"):
+    if built is not None and not isinstance(built, Mix):
         raise ConfigError(f"MIX.name: {mix['name']} does not mix batches. Use Mixup, Cutmix or VideoMix.")
     return built
-
-
-def build_samples(source: Mapping[str, Any], where: str) -> Samples:
-    """The registered dataset itself. It gets a key that every split has only if its constructor names it."""
-    arguments = source.copy() if isinstance(source, Config) else Config(source)
-    offered = {key: arguments.pop(key) for key in _GIVEN_TO_EVERY_SPLIT if key in arguments}
-    samples = DATASETS.build(arguments, where, key="format", offered=offered)
-    if not {"labels", "load"} <= set(dir(samples)):
-        raise ConfigError(f"{where}: {source['format']} needs a `labels` attribute and a `load(index)` method.")
-    return samples
-
-
-def names_in(samples: Samples) -> list[str] | None:
-    """The class names that a dataset states, or that it uses as labels."""
-    if hasattr(samples, "class_names"):
-        return None if samples.class_names is None else [str(name) for name in samples.class_names]
-    labels = _labels(samples)
-    return in_class_order([str(label) for label in labels]) if are_names(labels) else None
-
-
-def _labels(samples: Samples) -> list[Any]:
-    labels = samples.labels
-    return labels.ravel().tolist() if isinstance(labels, np.ndarray) else list(labels)
-
-
-def _label(
-    samples: Samples, source: Mapping[str, Any], where: str, count_key: str
-) -> tuple[np.ndarray, list[str] | None]:
-    labels = _labels(samples)
-    if not labels:
-        raise DataError(f"{where}: {source['format']} has no samples.")
-    origin = getattr(samples, "origin", lambda index: f"{where}, sample {index}")
-    own, count = names_in(samples), source.get("num_classes")
-    named = own is not None and isinstance(labels[0], str)
-    names = source.get("class_names")
-    if not names and source.get("label_list"):
-        names = read_label_list(Path(source["label_list"]).expanduser())
-    if not names and own and named and source.get("test_mode") and count and len(own) < count:
-        raise DataError(
-            f"{where} names {len(own)} of the {count} classes, so their ids are unknown. "
-            "Set DATASET.label_list or DATASET.class_names."
-        )
-    names = list(names or own or ()) or None
-    labelling = Labelling(count, names, getattr(samples, "label_offset", 0), where, count_key)
-    return labelling.ids(labels, origin, named=named), names

@@ -9,56 +9,43 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-from toolkit.config.classes import class_count, class_count_key
-from toolkit.config.data_keys import SHARED_WITH_SPLITS
 from toolkit.config.node import Config
 from toolkit.errors import ConfigError
-from toolkit.loader.build import build_dataset, build_mix
+from toolkit.loader.build import build_mix
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.loader import Loader, worker_count
 from toolkit.loader.order import Order
-from toolkit.loader.sources.listed import ListedFiles
+from toolkit.loader.splits import open_section, training_source
+from toolkit.target import Target
 
 
-def build_dali_loader(cfg: Config, rank: int = 0, world_size: int = 1) -> Loader:
+def build_dali_loader(cfg: Config, rank: int = 0, world_size: int = 1, target: Target | None = None) -> Loader:
     if find_spec("nvidia") is None or find_spec("nvidia.dali") is None:
         raise ConfigError("--train_dali needs NVIDIA DALI. Install it with: pip install nvidia-dali-cuda120")
     from toolkit.loader.dali_buffer import DaliBuffer
     from toolkit.loader.dali_graphs import Graphs
 
-    dataset = dali_dataset(cfg)
+    dataset = dali_dataset(cfg, target)
     batch_size = (cfg.get("DALI_LOADER") or cfg.DATASET).batch_size
     order = Order(len(dataset), batch_size, True, True, rank, world_size, cfg.seed, cfg.get("epoch_size"))
     graphs = Graphs(_gpu(), threads=max(worker_count(cfg.DATASET.num_workers), 1))
     return Loader(dataset, order, cfg.DATASET.num_workers, build_mix(cfg.get("MIX")), partial(DaliBuffer, graphs))
 
 
-def dali_dataset(cfg: Config) -> Dataset:
+def dali_dataset(cfg: Config, target: Target | None = None) -> Dataset:
     """DALI_LOADER describes the training data where it can; DATASET.train and PIPELINE.train do otherwise."""
-    source = listed_source(cfg) or cfg.DATASET.get("train")
+    source = training_source(cfg, dali=True)
     stages = _stages(cfg.DALI_LOADER) if cfg.get("DALI_LOADER") else (cfg.get("PIPELINE") or {}).get("train")
     if not source or not stages:
         raise ConfigError("--train_dali needs DALI_LOADER with a file_path, or DATASET.train and PIPELINE.train.")
     # DALI decodes the files themselves, so a frame cache would go unused.
-    dataset = build_dataset((Config(source, cache=False), stages), count_key=class_count_key(cfg.MODEL))
-    if isinstance(dataset.samples, ListedFiles):
-        dataset.samples.require_files()
+    dataset = open_section(cfg, Config(source, cache=False), stages, "train", target)
     if ops := dataset.pipeline.pixel_ops:
         raise ConfigError(
             f"PIPELINE.train: DALI scales, crops and flips, but cannot run {', '.join(ops)}. "
             "Remove that, or train without --train_dali."
         )
     return dataset
-
-
-def listed_source(cfg: Config) -> dict[str, Any] | None:
-    """The list that DALI_LOADER names, as a split."""
-    section = cfg.get("DALI_LOADER") or {}
-    if not section.get("file_path"):
-        return None
-    own = {key: section.get(key) for key in ("file_path", "data_prefix", "label_offset")}
-    shared = {key: cfg.DATASET.get(key) for key in SHARED_WITH_SPLITS}
-    return {"format": "VideoDataset", "seed": cfg.seed, "num_classes": class_count(cfg.MODEL), **own, **shared}
 
 
 def _stages(section: Mapping[str, Any]) -> Config:

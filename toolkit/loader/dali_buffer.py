@@ -69,7 +69,7 @@ class DaliBuffer(BatchBuffer):
             suits = not source.damage and _plain_codec(source.path, source.size, len(source)) in self._graphs.codecs
             return [_read(source.path)] if suits else None
         if isinstance(source, FrameFolderSource):
-            names = frame_names(source.path, getattr(self.dataset.samples, "pattern", None))
+            names = frame_names(source.path, source.pattern)
             images = [_read(os.path.join(source.path, names[frame])) for frame in frames]
         elif isinstance(source, ImageSource):
             content = self.dataset.samples.load(index)

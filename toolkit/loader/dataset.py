@@ -1,33 +1,21 @@
 """A split of the data: labelled samples, and the pipeline that makes clips of them."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from toolkit.errors import DataError, ReelkitError
 from toolkit.loader.media.cache import FrameCache
+from toolkit.loader.media.excerpt import between
 from toolkit.loader.media.images import is_still_image
 from toolkit.loader.media.source import ArraySource, FrameSource, ImageSource, VideoSource, open_source
 from toolkit.loader.pipeline.build import Pipeline, evaluation_rng
 from toolkit.loader.pipeline.inputs import Clip, ClipShape
 from toolkit.loader.seeds import Purpose, generator
-
-Content = str | os.PathLike[str] | bytes | np.ndarray | FrameSource
-
-
-class Samples(Protocol):
-    """What a class under `DATASETS` provides. It may add `path(index)`, `origin(index)` and `class_names`."""
-
-    @property
-    def labels(self) -> Sequence[Any] | np.ndarray:
-        """A class id or a class name for each sample."""
-
-    def load(self, index: int) -> Content:
-        """A path, the bytes of an image file, or uint8 RGB frames. Called from several threads at once."""
+from toolkit.loader.sources.samples import Samples
 
 
 class SampleError(Exception):
@@ -37,8 +25,6 @@ class SampleError(Exception):
 @dataclass(eq=False)
 class Dataset:
     samples: Samples
-    labels: np.ndarray
-    class_names: list[str] | None
     pipeline: Pipeline
     seed: int = 0
     test_mode: bool = False
@@ -52,12 +38,21 @@ class Dataset:
         """The normalised inputs in the config's layout, then the label."""
         index = range(len(self))[index]
         clip = self.clip(index)
-        return (*clip.layout.item(clip.pixels), self.labels[[index]])
+        return (*clip.inputs.item(clip.pixels), self.labels[[index]])
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.samples.labels
+
+    @property
+    def class_names(self) -> list[str] | None:
+        return self.samples.class_names
 
     def path(self, index: int) -> str:
-        if hasattr(self.samples, "path"):
-            return str(self.samples.path(index))
-        return f"{type(self.samples).__name__}[{index}]"
+        return self.samples.path(index)
+
+    def take(self, indices: np.ndarray) -> "Dataset":
+        return replace(self, samples=self.samples.take(indices))
 
     def open(self, index: int, verify: bool = False) -> FrameSource:
         """The sample's own frames, never the cached ones. `verify` decodes all of a video to find damage."""
@@ -84,6 +79,11 @@ class Dataset:
             raise SampleError(f"{self.path(index)}: {type(error).__name__}: {error}") from error
 
     def _source(self, index: int, cache: FrameCache | None, verify: bool = False) -> FrameSource:
+        if time_range := self.samples.time_range(index):
+            return between(self._whole(index, None, verify), *time_range)  # The cache keeps no frame times.
+        return self._whole(index, cache, verify)
+
+    def _whole(self, index: int, cache: FrameCache | None, verify: bool) -> FrameSource:
         try:
             content = self.samples.load(index)
         except OSError as error:

@@ -4,6 +4,7 @@ Decoding and resampling release the GIL, so threads scale as processes would. Th
 memory, start on every platform without a main guard, and cannot outlive the program.
 """
 
+import itertools
 import os
 import threading
 import weakref
@@ -42,13 +43,15 @@ class Loader:
         self.workers = worker_count(workers)
         self.mix = mix
         self._new_buffer = new_buffer
+        self._passes = itertools.count()
         self._running: weakref.WeakSet[Generator[Batch, None, None]] = weakref.WeakSet()
 
     def __len__(self) -> int:
         return self.steps()
 
     def __iter__(self) -> Iterator[Batch]:
-        return self.epoch(0)
+        """Each pass over a shuffled loader is the next epoch. Training names its epochs itself, so that it resumes."""
+        return self.epoch(next(self._passes) if self.order.shuffle else 0)
 
     @property
     def batch_size(self) -> int:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Protocol
+from typing import TYPE_CHECKING, Annotated, Protocol, runtime_checkable
 
 import numpy as np
 from pydantic import Field, PositiveFloat
@@ -34,6 +34,7 @@ class Blend:
         return paddle.where(paddle.to_tensor(inside), other, own)
 
 
+@runtime_checkable
 class Mix(Protocol):
     def draw(self, rng: np.random.Generator, samples: int, height: int, width: int) -> Blend: ...
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from toolkit.errors import ConfigError
 from toolkit.registry import METRIC
+from toolkit.target import Target
 
 
 @runtime_checkable
@@ -24,8 +25,18 @@ class Metric(Protocol):
 
 
 def build_metric(cfg: Mapping[str, Any] | None = None, class_names: Sequence[str] | None = None) -> Metric:
-    """A fresh metric. One whose constructor names `class_names` or `num_classes` is given them."""
-    section = cfg or {"name": "CenterCropMetric"}
+    """Make a fresh metric.
+
+    Args:
+        cfg: A METRIC section. The default is top-1 and top-5 accuracy.
+        class_names: Given to a constructor that names `class_names` or `num_classes`.
+
+    Example:
+        >>> metric = build_metric({"name": "CenterCropMetric", "topk": [1, 3]})
+        >>> metric.update(labels, probabilities.argmax(axis=1), probabilities)
+        >>> metric.result()["top3"]
+    """
+    section = cfg or {"name": Target.metric}
     offered = {} if class_names is None else {"class_names": list(class_names), "num_classes": len(class_names)}
     metric = METRIC.build(section, where="METRIC", offered=offered)
     if not isinstance(metric, Metric):

@@ -1,7 +1,6 @@
 """What a model said of each sample, and the counts that follow from it."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,11 +46,3 @@ class Predictions:
 
     def _count(self, ids: np.ndarray) -> list[int]:
         return [int(count) for count in np.bincount(ids, minlength=len(self.class_names))]
-
-
-def distinct_names(names: Sequence[str] | None, classes: int) -> list[str]:
-    """A name of its own for every class: its id where it has none, and with its id where two share one."""
-    given = [str(name) for name in names or []][:classes]
-    full = given + [str(index) for index in range(len(given), classes)]
-    uses = Counter(full)
-    return [name if uses[name] == 1 else f"{name} ({index})" for index, name in enumerate(full)]

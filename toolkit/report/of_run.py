@@ -9,11 +9,12 @@ import numpy as np
 
 from toolkit.config.node import Config
 from toolkit.inference.evaluate import Evaluation
-from toolkit.metrics.predictions import distinct_names
+from toolkit.loader.dataset import Dataset
 from toolkit.report.page import Markup, section, tag, tile, write_page
 from toolkit.report.sections import Part, accuracy_tiles, evaluation_parts
 from toolkit.report.strips import strips
 from toolkit.runs.folder import read_history
+from toolkit.target import Target
 
 _EXAMPLES = 6
 # Each chart's series, by the key of metrics.jsonl that holds them.
@@ -25,7 +26,7 @@ _CHARTS = {
 
 
 def write_training_report(
-    cfg: Config, train_dataset: Any, evaluation: Evaluation | None = None, valid_dataset: Any = None
+    cfg: Config, train_dataset: Dataset, evaluation: Evaluation | None = None, valid_dataset: Dataset | None = None
 ) -> None:
     """`evaluation` is that of the best weights on `valid_dataset`, if the run validated."""
     folder = Path(cfg.output_dir)
@@ -33,7 +34,7 @@ def write_training_report(
         partial(_headline, folder, evaluation),
         partial(curves, folder),
         partial(_examples, train_dataset, cfg.seed),
-        *(evaluation_parts(valid_dataset, evaluation) if evaluation else []),
+        *(evaluation_parts(valid_dataset, evaluation) if evaluation and valid_dataset else []),
     ]
     names = [cfg.MODEL.get("framework"), *((cfg.MODEL.get(part) or {}).get("name") for part in ("backbone", "head"))]
     subtitle = " · ".join(str(name) for name in [*names, folder] if name)
@@ -74,11 +75,9 @@ def _points(history: list[dict[str, Any]], key: str) -> list[tuple[int, float]]:
     return [(row["epoch"], row[key]) for row in history if row.get(key) is not None]
 
 
-def _examples(dataset: Any, seed: int) -> Markup | None:
-    if dataset is None or dataset.pipeline is None:
-        return None
+def _examples(dataset: Dataset, seed: int) -> Markup | None:
     labels = np.asarray(dataset.labels)
-    names = distinct_names(dataset.class_names, int(labels.max()) + 1)
+    names = Target.of(dataset.class_names, int(labels.max()) + 1).class_names
     order = np.random.default_rng(seed).permutation(len(labels))
     _, one_per_class = np.unique(labels[order], return_index=True)
     chosen = list(dict.fromkeys([*order[np.sort(one_per_class)], *order[:_EXAMPLES]]))[:_EXAMPLES]

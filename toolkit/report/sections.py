@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from toolkit.inference.evaluate import Evaluation
+from toolkit.inference.evaluate import Evaluation, headline_metrics
+from toolkit.loader.dataset import Dataset
 from toolkit.metrics.accuracy import confidence_interval
 from toolkit.metrics.predictions import Predictions
 from toolkit.report.page import Markup, section, table, tag, tile
@@ -22,7 +22,7 @@ _MOST_FAILURES = 200
 Part = Callable[[], Markup | None]
 
 
-def evaluation_parts(dataset: Any, evaluation: Evaluation) -> list[Part]:
+def evaluation_parts(dataset: Dataset, evaluation: Evaluation) -> list[Part]:
     predictions = evaluation.predictions
     return [
         partial(_unreadable, evaluation),
@@ -38,7 +38,7 @@ def accuracy_tiles(evaluation: Evaluation, label: str) -> list[Markup]:
     classes = len(evaluation.predictions.class_names)
     others = [
         tile(f"Top-{name[3:]}", f"{value:.1%}") if name.removeprefix("top").isdigit() else tile(name, f"{value:.4g}")
-        for name, value in evaluation.headline_metrics().items()
+        for name, value in headline_metrics(evaluation.metrics).items()
     ]
     return [
         tile(label, f"{evaluation.top1:.1%}", f"95% interval {low:.1%} to {high:.1%}"),
@@ -108,7 +108,7 @@ def _row(*items: Markup) -> Markup:
     return tag("div", *items, class_="row")
 
 
-def _mistakes(dataset: Any, predictions: Predictions) -> Markup:
+def _mistakes(dataset: Dataset, predictions: Predictions) -> Markup:
     title = "Most confident mistakes"
     captions = {}
     for index in predictions.confident_mistakes(_MISTAKES):

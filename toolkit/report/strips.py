@@ -3,12 +3,12 @@
 import io
 from collections.abc import Mapping
 from pathlib import PurePath
-from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from toolkit.errors import DataError
+from toolkit.loader.dataset import Dataset
 from toolkit.report.page import Markup, picture, tag
 
 _MOST_FRAMES = 6
@@ -16,7 +16,7 @@ _FRAME_HEIGHT, _STILL_HEIGHT = 128, 200
 _GAP = 2
 
 
-def strips(dataset: Any, captions: Mapping[int, Markup]) -> Markup:
+def strips(dataset: Dataset, captions: Mapping[int, Markup]) -> Markup:
     """A gallery of the samples at those indices, through the dataset's own pipeline."""
     figures, stills = [], True
     for index, caption in captions.items():

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from toolkit.config.node import Config, plain
+from toolkit.config.node import plain
 from toolkit.errors import ConfigError, JobError, WeightsError
 from toolkit.modeling.weights.files import NewerFormatError, read_arrays, read_metadata, write_weights
+from toolkit.runs.description import Description
 from toolkit.runs.paddlevideo_state import read_paddlevideo_state
 
 log = logging.getLogger(__name__)
@@ -55,8 +56,8 @@ def saved_files(folder: Path, model_name: str, *suffixes: str) -> list[Saved]:
 
 
 class Checkpoints:
-    def __init__(self, cfg: Config) -> None:
-        self._cfg = cfg
+    def __init__(self, description: Description) -> None:
+        self._description, self._cfg = description, (cfg := description.config)
         self._folder = Path(cfg.output_dir)
         self.best_path = self._folder / f"{cfg.model_name}_best{WEIGHTS}"
 
@@ -139,7 +140,7 @@ class Checkpoints:
 
     def _require_same_model(self, path: Path, metadata: Mapping[str, Any]) -> None:
         changes = [
-            *_differences("the class list", metadata["class_names"], self._class_names()),
+            *_differences("the class list", metadata["class_names"], self._description.target.names),
             *_differences("MODEL", metadata["config"]["MODEL"], plain(self._cfg.MODEL)),
             *_differences(
                 "OPTIMIZER.name", *(c.get("OPTIMIZER", {}).get("name") for c in (metadata["config"], self._cfg))
@@ -151,12 +152,9 @@ class Checkpoints:
                 "a new run without --resume and resume_epoch; -w starts it from these weights."
             )
 
-    def _class_names(self) -> list[str] | None:
-        return plain(self._cfg.DATASET.get("class_names")) or None
-
     def _write(self, path: Path, arrays: Arrays, **facts: Any) -> None:
         try:
-            write_weights(path, arrays, {"config": plain(self._cfg), "class_names": self._class_names(), **facts})
+            write_weights(path, arrays, self._description.metadata() | facts)
         except OSError as error:
             raise JobError(
                 f"Could not write {path}: {error.strerror or error}. The earlier checkpoints are intact. "

@@ -1,75 +1,87 @@
-"""A trained model and its config, from a weight file."""
+"""The one description of a trained model. It travels in weights and in exports, and may come from a stranger."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
-from toolkit.config.classes import class_count, set_class_count
-from toolkit.config.node import Config
-from toolkit.config.resolve import resolve
-from toolkit.config.stored import stored_config
+from toolkit.config.classes import class_count, with_class_count
+from toolkit.config.node import Config, copied
+from toolkit.config.write import stated
 from toolkit.errors import WeightsError
+from toolkit.loader.splits import read_target, stated_names
 from toolkit.modeling.weights.files import read_metadata
 from toolkit.modeling.weights.locate import locate
-from toolkit.runtime.device import choose_device
+from toolkit.target import Target
 
-Source = str | os.PathLike[str]
-
-
-def weights_config(weights: Source, overrides: Iterable[str] | None = None, trust_imports: bool = False) -> Config:
-    values = carried_config(weights)
-    if values is not None:
-        # Results go beside the weights if those are in a run folder, never to a place that a file dictates.
-        folder = locate(weights).parent
-        values = {**values, "output_dir": str(folder) if (folder / "config.yaml").is_file() else None}
-    cfg = stored_config(values, weights, overrides, trust_imports)
-    adopt_classes(cfg, weights)
-    return cfg
+Location = str | os.PathLike[str]
 
 
-def carried_config(weights: Source) -> dict[str, Any] | None:
-    """The config in a weight file as it was stored, neither checked nor acted on."""
-    values = _metadata(weights).get("config")
-    return values if isinstance(values, dict) else None
+@dataclass(frozen=True)
+class Description:
+    """`config` holds the network, the test pipeline and the data. It is empty for weights from elsewhere."""
 
+    config: Config
+    target: Target
 
-def adopt_classes(cfg: Config, weights: Source) -> None:
-    """Take the class names that the weights carry, so that an id means what it meant in training."""
-    stored, own = _metadata(weights).get("class_names"), cfg.DATASET.get("class_names")
-    if not stored:
-        return
-    if own and list(own) != list(stored):
-        raise WeightsError(
-            f"{weights} was trained on the classes {stored!r:.200}, but the config lists {list(own)!r:.200}. "
-            "Remove DATASET.class_names or DATASET.label_list to use the stored ones."
+    @classmethod
+    def of_run(cls, cfg: Config, target: Target, found: Mapping[str, Any] | None = None) -> "Description":
+        """A config that repeats the run: `cfg`, with the class names and the sections that the run has `found`."""
+        config = copied(cfg)
+        config.update(found or {})
+        if target.names:
+            config.DATASET.class_names = target.names
+        return cls(config, target)
+
+    @classmethod
+    def of_weights(cls, weights: Location) -> "Description":
+        return cls.from_metadata(read_metadata(locate(weights)) or {})
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, Any]) -> "Description":
+        config = metadata.get("config")
+        return cls(Config(config if isinstance(config, dict) else {}), Target.of(metadata.get("class_names")))
+
+    def metadata(self) -> dict[str, Any]:
+        return {"config": stated(self.config), "class_names": self.target.names}
+
+    @property
+    def trained_on(self) -> Mapping[str, Any] | None:
+        """The DATASET section of its training, as far as that is known."""
+        if not self.config:
+            return None
+        return {**(self.config.get("DATASET") or {}), "class_names": self.target.names}
+
+    def target_under(self, cfg: Config, source: Location, from_data: bool) -> Target:
+        """Stored names come first, so that an id means what it meant in training."""
+        if not self.target.names:
+            return read_target(cfg, from_data)
+        names, where = stated_names(cfg)
+        if names and Target.of(names).class_names != self.target.class_names:
+            raise WeightsError(
+                f"{source} was trained on the classes {self.target.names!r:.200}, but {where} lists {names!r:.200}. "
+                "Remove DATASET.class_names or DATASET.label_list to use the stored ones."
+            )
+        return self.target
+
+    def network_under(self, cfg: Config) -> Config:
+        """The config's MODEL, sized for the stored classes."""
+        count = self.target.count
+        return (
+            with_class_count(cfg.MODEL, count) if count and class_count(cfg.MODEL) not in (None, count) else cfg.MODEL
         )
-    cfg.DATASET.class_names = stored
-    if class_count(cfg.MODEL) not in (None, len(stored)):
-        set_class_count(cfg.MODEL, len(stored))
-    resolve(cfg)
 
+    def held_out_under(self, cfg: Config) -> list[str] | None:
+        """Its own split of the config's folder. Another run's config holds out samples that it was trained on."""
+        stored = self.trained_on or {}
+        roots = {(data.get("train") or {}).get("root") for data in (stored, cfg.DATASET)}
+        return stored.get("held_out") if cfg.DATASET.get("held_out") and len(roots) == 1 else None
 
-def adopt_held_out(cfg: Config, weights: Source) -> None:
-    """Take the weights' own split of a folder: another run's config holds out samples that they were trained on."""
-    stored = (carried_config(weights) or {}).get("DATASET") or {}
-    roots = {(data.get("train") or {}).get("root") for data in (stored, cfg.DATASET)}
-    if stored.get("held_out") and cfg.DATASET.get("held_out") and len(roots) == 1:
-        cfg.DATASET.held_out = stored["held_out"]
-        resolve(cfg)
-
-
-def trained_model(cfg: Config, weights: Source) -> Any:
-    adopt_classes(cfg, weights)
-    choose_device()
-
-    from toolkit.modeling.build import build_model
-    from toolkit.modeling.weights.load import load_weights
-
-    model = build_model(cfg.MODEL, pretrained=False)
-    load_weights(model, weights)
-    model.eval()
-    return model
-
-
-def _metadata(weights: Source) -> dict[str, Any]:
-    return read_metadata(locate(weights)) or {}
+    def beside(self, folder: Path) -> "Description":
+        """Results go to the run folder that holds the model, never to a place that the file dictates."""
+        config = self.config.copy()
+        config.pop("output_dir", None)
+        if (folder / "config.yaml").is_file():
+            config.output_dir = str(folder)
+        return replace(self, config=config)

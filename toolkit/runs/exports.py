@@ -1,24 +1,31 @@
-"""The file that describes an exported graph, and the choice of a graph in an export folder."""
+"""An export folder: its graphs, and the file that describes each."""
 
 import hashlib
 import json
 import os
 from datetime import datetime
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, PositiveInt, ValidationError
 
+from toolkit.config.node import Config
 from toolkit.errors import ConfigError, WeightsError
-from toolkit.inference.runners import FILES, Format, can_run
+from toolkit.runs.description import Description, Location
+from toolkit.target import Target
+
+Format = Literal["paddle", "onnx"]
 
 FORMAT_VERSION = 1
+FILES: dict[Format, tuple[str, ...]] = {"paddle": ("model.json", "model.pdiparams"), "onnx": ("model.onnx",)}
 _LARGEST_DESCRIPTION = 16 * 2**20
 _PACKAGES = {"paddle": "paddlepaddle", "onnx": "onnxruntime"}
+_RUNTIMES = {"paddle": "paddle", "onnx": "onnxruntime"}
 
 
 class Input(BaseModel):
-    """The graph takes RGB pixels `[batch, views, frames, height, width, 3]`. A size of None is free."""
+    """RGB pixels `[batch, views, frames, height, width, 3]`, or rows of `layout`'s arrays. A size of None is free."""
 
     name: str
     dtype: str
@@ -26,7 +33,9 @@ class Input(BaseModel):
     size: tuple[PositiveInt, PositiveInt] | None
 
 
-class Description(BaseModel):
+class ExportFile(BaseModel):
+    """The facts of one graph, and the model's description as an export stores it."""
+
     format_version: int = FORMAT_VERSION
     format: Format
     model_name: str
@@ -45,6 +54,26 @@ class Description(BaseModel):
     config: dict[str, Any]
     """The part of the config that says how a clip is made."""
     class_names: list[str]
+    trained_on: dict[str, Any] | None = None
+    """The DATASET section of the training. Exports of the first release lack it."""
+
+    def description(self, with_data: bool) -> Description:
+        config = Config(self.config, model_name=self.model_name)
+        if with_data:
+            config.seed = (config.get("DATASET", {}).get("test") or {}).get("seed") or 0
+            config.DATASET = self.trained_on or {}
+        return Description(config, Target.of(self.class_names))
+
+
+def describe(weights: Location) -> Description:
+    """What a weight file or an export says of its model."""
+    if is_export(weights):
+        return open_export(Path(weights))[1].description(with_data=True)
+    return Description.of_weights(weights)
+
+
+def can_run(format: Format) -> bool:
+    return find_spec(_RUNTIMES[format]) is not None
 
 
 def description_name(format: Format) -> str:
@@ -60,11 +89,13 @@ def checksums(folder: Path, format: Format) -> dict[str, str]:
     return {name: digest.hexdigest() for name, digest in digests.items()}
 
 
-def is_export(path: str | os.PathLike[str]) -> bool:
-    return os.path.isdir(path) or (os.path.isfile(path) and Path(path).suffix in (".onnx", ".json", ".pdiparams"))
+def is_export(path: Location) -> bool:
+    if os.path.isdir(path):
+        return not os.path.isfile(Path(path, "model.safetensors"))  # Such a folder holds weights from the hub.
+    return os.path.isfile(path) and Path(path).suffix in (".onnx", ".json", ".pdiparams")
 
 
-def open_export(path: Path) -> tuple[Path, Description]:
+def open_export(path: Path) -> tuple[Path, ExportFile]:
     """The folder and the graph that `path` means. In a folder with both, that is the newer one that can run here."""
     folder = path if path.is_dir() else path.parent
     named = [format for format, files in FILES.items() if path.name in (*files, description_name(format))]
@@ -82,11 +113,11 @@ def open_export(path: Path) -> tuple[Path, Description]:
     return folder, chosen
 
 
-def _preference(description: Description) -> tuple[bool, datetime]:
+def _preference(description: ExportFile) -> tuple[bool, datetime]:
     return can_run(description.format), description.created
 
 
-def _read(file: Path) -> Description:
+def _read(file: Path) -> ExportFile:
     try:
         with open(file, "rb") as stream:
             values = json.loads(stream.read(_LARGEST_DESCRIPTION))
@@ -95,7 +126,7 @@ def _read(file: Path) -> Description:
             raise WeightsError(
                 f"{file} has format version {version}, and this Reelkit reads up to {FORMAT_VERSION}. Upgrade Reelkit."
             )
-        return Description.model_validate(values)
+        return ExportFile.model_validate(values)
     except ValidationError as error:
         fault = error.errors()[0]
         raise WeightsError(f"{file} is damaged at {list(fault['loc'])}: {fault['msg']}. Export again.") from error
@@ -103,7 +134,7 @@ def _read(file: Path) -> Description:
         raise WeightsError(f"{file} cannot be read ({error}). Copy it or export again.") from error
 
 
-def _check_files(folder: Path, description: Description) -> None:
+def _check_files(folder: Path, description: ExportFile) -> None:
     try:
         found = checksums(folder, description.format)
     except OSError as error:

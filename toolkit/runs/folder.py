@@ -13,13 +13,14 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from toolkit.config.node import Config
+from toolkit.config.node import with_values
 from toolkit.config.read import read_config
 from toolkit.config.write import write_config
 from toolkit.errors import ConfigError, JobError, ReelkitError
-from toolkit.inference.runners import FILES
 from toolkit.runs.checkpoints import PADDLEVIDEO_STATE, STATE, WEIGHTS, Checkpoints, TrainingState, saved_files
-from toolkit.runs.exports import description_name
+from toolkit.runs.description import Description
+from toolkit.runs.exports import FILES, description_name
+from toolkit.runs.result import SUMMARY, Result, repoint_summary
 from toolkit.runtime.files import PARTIAL_SUFFIX, atomic_write
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ _CONFIG, _HISTORY = "config.yaml", "metrics.jsonl"
 # Narrow patterns, because a user's own files may share these folders.
 _RESULTS = (
     "report.html",
+    SUMMARY,
     "test/metrics.json",
     "test/predictions.csv",
     "test/report.html",
@@ -41,7 +43,8 @@ _RESULTS = (
 class RunFolder:
     """Entering takes the lock and readies the folder. `state` is then where to go on from, or None for a new run."""
 
-    def __init__(self, cfg: Config, resume: bool = False) -> None:
+    def __init__(self, description: Description, resume: bool = False) -> None:
+        self.description, cfg = description, description.config
         self.path = Path(cfg.output_dir)
         self.state: TrainingState | None = None
         self._cfg = cfg
@@ -61,6 +64,23 @@ class RunFolder:
 
     def __exit__(self, *_: object) -> None:
         self._lock.release()
+
+    @property
+    def checkpoints(self) -> Checkpoints:
+        return Checkpoints(self.description)
+
+    def describe(self, description: Description) -> None:
+        """Write config.yaml. `pretrained:` follows weights that were moved aside, so that it repeats the run."""
+        network = with_values(description.config.MODEL, "pretrained", self._follow)
+        self.description = Description.of_run(description.config, description.target, {"MODEL": network})
+        write_config(self.description.config, self.path / _CONFIG)
+
+    def result(self, **findings: Any) -> Result:
+        model = self._cfg.MODEL
+        parts = [model.get("framework"), *((model.get(part) or {}).get("name") for part in ("backbone", "head"))]
+        findings.setdefault("recipe", " · ".join(filter(None, parts)))
+        weights, report = self.checkpoints.best_path, self.path / "report.html"
+        return Result(weights=weights, report=report, config=self.path / _CONFIG, **findings)
 
     def log_epoch(self, row: Mapping[str, Any]) -> None:
         # JSON has no NaN.
@@ -93,6 +113,9 @@ class RunFolder:
                     return str(new / target.relative_to(old))
         return os.fspath(path)
 
+    def _follow(self, pretrained: object) -> object:
+        return self.relocated(pretrained) if isinstance(pretrained, str) else pretrained
+
     def _acquire(self) -> None:
         try:
             self.path.mkdir(parents=True, exist_ok=True)
@@ -107,19 +130,21 @@ class RunFolder:
     def _prepare(self) -> None:
         for leftover in self.path.glob(f".*.{'[0-9a-f]' * 8}{PARTIAL_SUFFIX}"):
             leftover.unlink()
-        checkpoints = Checkpoints(self._cfg)
+        checkpoints = self.checkpoints
         self.state = checkpoints.newest() if self._resume else None
         if self.state is not None:
             self.rewind(self.state.epoch, self.state.step)
+            (self.path / SUMMARY).unlink(missing_ok=True)  # It stands for a finished run.
             if self.state.best is None and checkpoints.best_path.exists():
                 # Its score is unknown, as in a folder of PaddleVideo's, so the next validation will replace it.
                 aside = self._new_aside_folder()
                 shutil.copy2(checkpoints.best_path, aside)
                 log.info("Kept a copy of %s in %s.", checkpoints.best_path.name, aside)
         elif earlier := self._earlier_run():
-            self._move_aside(earlier, "an earlier run's files")
-        self._repoint(self._cfg.MODEL)
-        write_config(self._cfg, self.path / _CONFIG)
+            aside = self._move_aside(earlier, "an earlier run's files")
+            with suppress(FileNotFoundError, ValueError, LookupError, TypeError):  # It is absent, or the user's own.
+                repoint_summary(aside)
+        self.describe(self.description)
 
     def _earlier_run(self) -> list[Path]:
         files = [self.path / _HISTORY]
@@ -155,13 +180,6 @@ class RunFolder:
                 parent.rmdir()
         log.info("Moved %s to %s.", what, aside)
         return aside
-
-    def _repoint(self, node: Any) -> None:
-        """Keep `pretrained:` true, so that the saved config starts from the same weights as this run did."""
-        if isinstance(node, dict) and isinstance(node.get("pretrained"), str):
-            node["pretrained"] = self.relocated(node["pretrained"])
-        for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
-            self._repoint(child)
 
     def _write_history(self, rows: Iterable[Mapping[str, Any]]) -> None:
         with atomic_write(self.path / _HISTORY, "w") as file:

@@ -8,18 +8,18 @@ import numpy as np
 
 _PENALTIES = (0.003, 0.03, 0.3, 1.0, 3.0, 10.0)
 _FIRST_STREAM_SHARES = (0.5, 0.2, 0.8, 0.0, 1.0)
-_SHARPNESSES = np.geomspace(1, 100, 21)
+_LOGIT_SCALES = np.geomspace(1, 100, 21)
 _MOST_COMPARED = 600  # Comparing costs the cube of this.
 
 
 @dataclass(frozen=True)
 class Choice:
-    """`shares` weighs the streams, and `sharpness` turns scores into calibrated logits."""
+    """`shares` weighs the streams, and `logit_scale` turns scores into calibrated logits."""
 
     shares: dict[str, float]
     mirrors: bool
     penalty: float = 0.03
-    sharpness: float = 5.0
+    logit_scale: float = 5.0
     loss: float = np.inf
     accuracy: float | None = None
 
@@ -44,21 +44,21 @@ def fit_classifier(
     labels: np.ndarray,
     classes: int,
     streams: Mapping[str, int],
-    wobbles: Mapping[str, np.ndarray] | None = None,
+    deviations: Mapping[str, np.ndarray] | None = None,
 ) -> Classifier:
     """`features` is `[samples, 1 or 2, D]`, the second being of the mirror image; `streams` splits D by name.
 
-    `wobbles` has, for a stream, rows of how single frames differ from the mean of their own clip.
+    `deviations` has, for a stream, rows of how single frames differ from the mean of their own clip.
     """
     ends = np.cumsum(list(streams.values()))[:-1]
     mean = features[:, 0].mean(axis=0, dtype=np.float64)
     parts = np.split(features - mean, ends, axis=2)
-    bases = [_basis(part[:, 0], (wobbles or {}).get(name)) for name, part in zip(streams, parts, strict=True)]
+    bases = [_basis(part[:, 0], (deviations or {}).get(name)) for name, part in zip(streams, parts, strict=True)]
     standard = np.concatenate([np.tensordot(part, basis, 1) for part, basis in zip(parts, bases, strict=True)], axis=2)
     compared = in_turns(labels, np.random.default_rng(0))[: max(_MOST_COMPARED, 3 * classes)]
     choice = min(_choices(standard[compared], labels[compared], classes, streams), key=lambda choice: choice.loss)
     rows, targets, _ = _problem(standard, labels, classes, streams, choice)
-    solution = choice.sharpness * _solve(rows, targets, choice.penalty)
+    solution = choice.logit_scale * _solve(rows, targets, choice.penalty)
     by_stream = np.split(solution[:-1] * _gains(streams, choice)[:, None], ends)
     weight = np.vstack([basis @ part for basis, part in zip(bases, by_stream, strict=True)])
     return Classifier(weight.astype(np.float32), (solution[-1] - mean @ weight).astype(np.float32), choice)
@@ -69,7 +69,7 @@ def log_loss(logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return np.log(np.exp(shifted).sum(axis=1)) - (shifted * targets).sum(axis=1)
 
 
-def _basis(centred: np.ndarray, wobble: np.ndarray | None) -> np.ndarray:
+def _basis(centred: np.ndarray, deviation: np.ndarray | None) -> np.ndarray:
     """The matrix that gives a stream a mean squared length of 1, and damps what varies within a clip.
 
     Such variation cannot be the class, since a clip has one. The floors keep nearly constant features small.
@@ -78,8 +78,8 @@ def _basis(centred: np.ndarray, wobble: np.ndarray | None) -> np.ndarray:
     if spread.max() <= 1e-5:  # The stream is the same for every sample, but for rounding.
         return np.zeros((len(spread), len(spread)))
     basis = np.diag(1 / (spread + 0.3 * spread.mean()))
-    if wobble is not None and np.abs(wobble).max() > 1e-5:
-        scaled = wobble * basis.diagonal()
+    if deviation is not None and np.abs(deviation).max() > 1e-5:
+        scaled = deviation * basis.diagonal()
         variances, directions = np.linalg.eigh(scaled.T @ scaled)
         basis = basis.diagonal()[:, None] * directions / np.sqrt(variances + 3 * variances.mean())
     return basis / np.sqrt(np.square(centred @ basis).sum(axis=1).mean())
@@ -131,12 +131,12 @@ def left_out_scores(rows: np.ndarray, targets: np.ndarray, samples: int) -> Iter
 
 
 def _judge(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float, float]:
-    """The best sharpness, its loss and the accuracy, with every class counting the same."""
+    """The best logit_scale, its loss and the accuracy, with every class counting the same."""
     counts = np.bincount(labels)[labels]
     weights = (counts > 1) / counts
     # As in Platt scaling: n right answers are no proof that the next has better odds than n + 1 to 1.
     doubt, classes = 1 / (len(labels) + 2), scores.shape[1]
     targets = np.eye(classes)[labels] * (1 - doubt) + doubt / classes
-    losses = [np.average(log_loss(sharpness * scores, targets), weights=weights) for sharpness in _SHARPNESSES]
+    losses = [np.average(log_loss(logit_scale * scores, targets), weights=weights) for logit_scale in _LOGIT_SCALES]
     accuracy = np.average(scores.argmax(axis=1) == labels, weights=weights)
-    return float(_SHARPNESSES[np.argmin(losses)]), float(min(losses)), float(accuracy)
+    return float(_LOGIT_SCALES[np.argmin(losses)]), float(min(losses)), float(accuracy)

@@ -2,25 +2,24 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from copy import deepcopy
 from dataclasses import dataclass
 from statistics import median
 
 from tqdm import tqdm
 
-from toolkit.config.classes import class_count
 from toolkit.config.data_keys import SPLITS
 from toolkit.config.node import Config
-from toolkit.config.resolve import resolve
-from toolkit.errors import ConfigError, DataError
+from toolkit.config.resolve import checked
+from toolkit.errors import ConfigError, DataError, DataProblems
 from toolkit.loader.audit import Finding, audit
-from toolkit.loader.dali import dali_dataset, listed_source
+from toolkit.loader.dali import dali_dataset
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.sources.synthetic import SyntheticDataset
-from toolkit.loader.splits import open_split, settle_classes
+from toolkit.loader.splits import open_split, read_target, training_source
 from toolkit.registry import TASKS
 from toolkit.runtime.cpu import usable_cores
 from toolkit.runtime.log import printable
+from toolkit.target import Target
 
 _SIZES_SHOWN = 3
 
@@ -37,14 +36,12 @@ class _Split:
 
 
 @TASKS.register()
-def check(cfg: Config) -> None:
-    """Print a report on every split. Problems end in a DataError; notes do not."""
-    cfg = deepcopy(cfg)
-    cfg.DATASET.cache = False  # It is the files that are checked.
-    resolve(cfg)
-    settle_classes(cfg)
-    splits, problems = _read_splits(cfg)
-    notes = list(_untrained_classes(splits, class_count(cfg.MODEL)))
+def check(cfg: Config) -> str:
+    """A report on every split. With problems, not mere notes, it is raised in a DataProblems."""
+    cfg = checked(cfg, ["DATASET.cache=false"])  # It is the files that are checked.
+    target = read_target(cfg)
+    splits, problems = _read_splits(cfg, target)
+    notes = list(_untrained_classes(splits, target.count))
     for split in splits:
         problems += _faults(split)
     for description, harmful in _copies(splits):
@@ -53,19 +50,20 @@ def check(cfg: Config) -> None:
     for title, entries in (("Notes", notes), ("Problems", problems)):
         if entries:
             lines += ["", f"{title}:", *(f"  {entry}" for entry in entries)]
-    print("\n".join(map(printable, lines)))
+    report = "\n".join(map(printable, lines))
     if problems:
         count = "1 problem" if len(problems) == 1 else f"{len(problems)} problems"
-        raise DataError(f"--check found {count}; the report lists each. The first is {printable(problems[0])}")
-    print("\nNo problems found.")
+        message = f"--check found {count}; the report lists each. The first is {printable(problems[0])}"
+        raise DataProblems(message, report)
+    return f"{report}\n\nNo problems found."
 
 
-def _read_splits(cfg: Config) -> tuple[list[_Split], list[str]]:
+def _read_splits(cfg: Config, target: Target) -> tuple[list[_Split], list[str]]:
     splits: list[_Split] = []
     problems: list[str] = []
     for name in SPLITS:
         try:
-            dataset = _open(cfg, name)
+            dataset = _open(cfg, name, target)
         except DataError as error:
             problems.append(f"{name}: {' '.join(str(error).splitlines())}")
             continue
@@ -81,11 +79,11 @@ def _read_splits(cfg: Config) -> tuple[list[_Split], list[str]]:
     return splits, problems
 
 
-def _open(cfg: Config, name: str) -> Dataset | None:
+def _open(cfg: Config, name: str, target: Target) -> Dataset | None:
     through_dali = name == "train" and cfg.get("DALI_LOADER") and not (cfg.get("PIPELINE") or {}).get("train")
-    if through_dali and (listed_source(cfg) or cfg.DATASET.get(name)):
-        return dali_dataset(cfg)
-    return open_split(cfg, name) if cfg.DATASET.get(name) else None
+    if through_dali and training_source(cfg, dali=True):
+        return dali_dataset(cfg, target)
+    return open_split(cfg, name, target) if cfg.DATASET.get(name) else None
 
 
 def _same_samples(one: Dataset, other: Dataset) -> bool:
@@ -141,7 +139,7 @@ def _copies(splits: Sequence[_Split]) -> Iterator[tuple[str, bool]]:
     """Each group of identical samples, and whether it would falsify a score or teach two labels for one input."""
     groups = defaultdict(list)
     for split in splits:
-        if not isinstance(split.dataset.samples, SyntheticDataset):
+        if not isinstance(split.dataset.samples.reader, SyntheticDataset):
             for index, finding in enumerate(split.findings):
                 if finding.digest:
                     groups[finding.digest].append((split, index))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from toolkit.config.data_keys import SPLITS
 from toolkit.config.node import Config
-from toolkit.config.resolve import resolve
+from toolkit.config.resolve import checked
 from toolkit.config.write import config_text
 from toolkit.loader.build import build_mix
 from toolkit.loader.pipeline.build import build_pipeline
@@ -17,14 +17,12 @@ _RATES_SHOWN = 8
 
 
 @TASKS.register()
-def dry_run(cfg: Config, multigrid: bool = False, train_dali: bool = False) -> None:
-    """Print the config, and the rest as comments, so that the output is itself a config."""
-    resolve(cfg)
+def dry_run(cfg: Config, multigrid: bool = False, train_dali: bool = False) -> str:
+    """The config, and the rest as comments, so that the text is itself a config."""
+    cfg = checked(cfg)
     build_mix(cfg.get("MIX"))
     notes = [*_pipelines(cfg), *_schedule(cfg, multigrid, train_dali or "train" not in cfg.get("PIPELINE", {}))]
-    notes = [_model(cfg), *notes]
-    print(config_text(cfg))
-    print("\n".join(f"# {line}" for line in notes))
+    return "\n".join([config_text(cfg), *(f"# {line}" for line in [_model(cfg), *notes])])
 
 
 def _model(cfg: Config) -> str:

@@ -1,173 +1,46 @@
-"""Writes an export, and lets it into the output folder only once it has passed its trial."""
+"""--export: a trained model as a graph that runs without its Python classes."""
 
-import logging
-import os
-import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
-from datetime import datetime, timezone
-from importlib.util import find_spec
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from PIL import Image
-
-from toolkit import __version__
-from toolkit.config.node import Config, plain
-from toolkit.config.resolve import resolve
-from toolkit.errors import ConfigError, JobError, suggest
-from toolkit.exporting.child import convert_to_onnx, in_fresh_process
-from toolkit.exporting.trial import Trial
-from toolkit.inference.engine import load_trained
-from toolkit.inference.preprocessing import Preprocessing
-from toolkit.inference.runners import FILES, INPUT, Format, Outputs
-from toolkit.loader.media.source import ArraySource
+from toolkit.config.node import Config
+from toolkit.config.resolve import checked
+from toolkit.exporting.write import check_request, write_export
+from toolkit.inference.stored_config import model_config
 from toolkit.registry import TASKS
-from toolkit.runs.exports import Description, Input, checksums, description_name
-from toolkit.runtime.log import printable, start_logging
+from toolkit.runs.description import Location
+from toolkit.runs.exports import Format
+from toolkit.runtime.log import start_logging
 
-log = logging.getLogger(__name__)
 
-_SECONDS_TO_CONVERT = 3600
-_FIRST_PYTHON_WITHOUT_CONVERTER = (3, 13)
-_TRIAL_FRAMES = 16
+def export(
+    weights: Location,
+    format: Format = "paddle",
+    *,
+    config: Location | Config | None = None,
+    overrides: Iterable[str] | None = None,
+    trust_imports: bool = False,
+) -> Path:
+    """Export a model, and return the folder `export/` beside its weights, which `Predictor` and `--serve` take.
+
+    Args:
+        weights: A .pdparams file.
+        format: "paddle" for Paddle Inference, or "onnx".
+        config, overrides, trust_imports: As for `Predictor`.
+
+    Example:
+        >>> folder = export(fit("my_clips").weights, format="onnx")
+    """
+    check_request(weights, format)
+    return export_model(model_config(weights, config, overrides, trust_imports), weights, format)
 
 
 @TASKS.register()
 @TASKS.register(name="export")
-def export_model(cfg: Config, weights: str | os.PathLike[str], format: Format = "paddle") -> Path:
+def export_model(cfg: Config, weights: Location, format: Format = "paddle") -> Path:
     """Write the graph and its description into `<output_dir>/export/`, and return that folder."""
-    from toolkit.exporting.graph import Deployed, trace
-
-    _check_request(weights, format)
-    start_logging(resolve(cfg).log_level)
-    preprocessing = Preprocessing(cfg)
-    pipeline = preprocessing.pipeline
-    cfg, layout = cfg.copy(), pipeline.layout
-    # Neither the converter nor oneDNN takes NHWC layers. The weights are the same in both orders.
-    if (channels_first := _channels_first(cfg.MODEL)) != plain(cfg.MODEL):
-        cfg.MODEL, layout = channels_first, replace(layout, axes="tchw")
-    model, class_names = load_trained(cfg, weights, pipeline.frames)
-    if format == "onnx" and pipeline.size is None:
-        _refuse_shift(model)
-    deployed, inputs = Deployed(model, layout), _trial_inputs(preprocessing)
-    trial = Trial(deployed.eager_outputs, inputs)
-    spec = Input(name=INPUT, dtype=inputs[0].dtype.name, frames=pipeline.frames, size=pipeline.size)
-
-    folder = Path(cfg.output_dir, "export")
-    with _staging(folder) as staged:
-        trace(deployed, staged, spec.frames, spec.size, spec.dtype)
-        difference, onednn = _finish_onnx(staged, trial) if format == "onnx" else _finish_paddle(staged, trial)
-        description = Description(
-            format=format,
-            model_name=cfg.model_name,
-            reelkit_version=__version__,
-            created=datetime.now(timezone.utc),
-            sha256=checksums(staged, format),
-            input=spec,
-            outputs=list(Outputs._fields),
-            scores_are_probabilities=model.returns_probabilities,
-            onednn=onednn,
-            layout=pipeline.layout.to_dict(),
-            steps=pipeline.describe(),
-            config=preprocessing.config,
-            class_names=class_names,
-        )
-        _publish(staged, folder, description)
-    log.info("Run in a fresh process, the %s graph gave the model's probabilities within %.1e.", format, difference)
-    print(printable(folder))
+    check_request(weights, format)
+    cfg = checked(cfg)
+    start_logging(cfg.log_level)
+    write_export(cfg, weights, format, folder := Path(cfg.output_dir, "export"))
     return folder
-
-
-def _check_request(weights: object, format: str) -> None:
-    if not weights:
-        raise ConfigError("Exporting needs trained weights. Give them with -w FILE.")
-    if format not in FILES:
-        raise ConfigError(f"There is no export format '{format}'. {suggest(format, FILES)}")
-    if format != "onnx" or (find_spec("paddle2onnx") and find_spec("onnxruntime")):
-        return
-    if sys.version_info >= _FIRST_PYTHON_WITHOUT_CONVERTER and not find_spec("paddle2onnx"):
-        raise ConfigError(
-            "The ONNX converter, paddle2onnx, has no build for Python 3.13. Export under Python 3.10 to 3.12 "
-            "(the result also runs under 3.13), or use --format paddle."
-        )
-    raise ConfigError("--format onnx needs the converter and a runtime: pip install paddle2onnx onnxruntime")
-
-
-def _refuse_shift(model: Any) -> None:
-    from toolkit.modeling.layers import TemporalShift
-
-    if any(isinstance(layer, TemporalShift) and layer.num_seg > 1 for layer in model.sublayers()):
-        raise ConfigError(
-            "ONNX takes the temporal shift only at a fixed frame size, and PIPELINE.test does not crop. "
-            "Add a CenterCrop to it, or use --format paddle."
-        )
-
-
-def _channels_first(node: Any) -> Any:
-    if isinstance(node, dict):
-        return {
-            key: "NCHW" if (key, child) == ("data_format", "NHWC") else _channels_first(child)
-            for key, child in node.items()
-        }
-    return [_channels_first(child) for child in node] if isinstance(node, list | tuple) else node
-
-
-def _trial_inputs(preprocessing: Preprocessing) -> list[np.ndarray]:
-    """One view of an upright video, then two samples of two views each of wide ones."""
-    upright = preprocessing.views(_drifting_texture(0, (240, 320)))[:1]
-    wide = np.stack([preprocessing.views(_drifting_texture(seed, (320, 240)))[0] for seed in range(1, 5)])
-    return [upright[None], wide.reshape(2, 2, *wide.shape[1:])]
-
-
-def _drifting_texture(seed: int, size: tuple[int, int]) -> ArraySource:
-    coarse = np.random.default_rng(seed).integers(0, 256, (6 * seed + 6, 6 * seed + 6, 3), np.uint8)
-    texture = np.asarray(Image.fromarray(coarse).resize(size, Image.Resampling.BICUBIC))
-    return ArraySource([np.roll(texture, (seed * step, 4 * step), axis=(0, 1)) for step in range(_TRIAL_FRAMES)])
-
-
-def _finish_onnx(staged: Path, trial: Trial) -> tuple[float, bool]:
-    try:
-        in_fresh_process(convert_to_onnx, staged, seconds=_SECONDS_TO_CONVERT)
-    except JobError as error:
-        advice = "docs/export.md lists the ops to avoid. Or use --format paddle."
-        raise JobError(f"The conversion to ONNX failed; {error}\n{advice}") from error
-    return trial.check(staged, "onnx"), False
-
-
-def _finish_paddle(staged: Path, trial: Trial) -> tuple[float, bool]:
-    try:
-        return trial.check(staged, "paddle", onednn=True), True
-    except JobError as error:
-        log.info("oneDNN fails on this graph, so it is tried with Paddle's plain kernels.")
-        log.debug("%s", error)
-    return trial.check(staged, "paddle"), False
-
-
-@contextmanager
-def _staging(folder: Path) -> Iterator[Path]:
-    """A scratch folder on the same disk as `folder`, from which a file moves in one step."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".staging-", dir=folder) as staged:
-            yield Path(staged)
-    except OSError as error:
-        raise JobError(f"Could not write to {folder}: {error.strerror}. Choose another: -o output_dir=DIR.") from error
-    except JobError as error:
-        raise JobError(f"{error}\nNothing was exported.") from error
-    finally:
-        with suppress(OSError):
-            folder.rmdir()  # Only if it is empty.
-
-
-def _publish(staged: Path, folder: Path, description: Description) -> None:
-    names = [*FILES[description.format], description_name(description.format)]
-    (staged / names[-1]).write_text(description.model_dump_json(indent=2), encoding="utf-8")
-    for name in names:
-        with open(staged / name, "r+b") as file:
-            os.fsync(file.fileno())
-    for name in names:
-        os.replace(staged / name, folder / name)

@@ -1,8 +1,8 @@
 """`reelkit --data DIR`: look, time, choose, train."""
 
 import logging
+import os
 import re
-import shlex
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,12 +13,15 @@ from toolkit.config.resolve import get_config
 from toolkit.errors import ConfigError, WeightsError
 from toolkit.fitting.recipes import IMAGE_RECIPES, VIDEO_RECIPES, Recipe, choose
 from toolkit.fitting.survey import Survey, holds_images, survey
-from toolkit.loader.splits import open_split, use_class_folders
+from toolkit.loader.given_data import with_data
+from toolkit.loader.splits import open_split
 from toolkit.modeling.weights.locate import locate
-from toolkit.runs.checkpoints import Checkpoints
+from toolkit.runs.description import Location
+from toolkit.runs.result import Result
 from toolkit.runtime.device import choose_device
-from toolkit.runtime.log import printable, start_logging
-from toolkit.tasks.train import train_model
+from toolkit.runtime.log import start_logging
+from toolkit.training.options import Options, parallel_keys
+from toolkit.training.start import train as descend
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +50,7 @@ class _Job:
         name = re.sub(r"[^\w-]+", "_", Path(self.folder).expanduser().resolve().name) or "model"
         kind = "image" if self.images else "video"
         cfg = get_config(f"auto/{kind}{variant}", [f"model_name='{name}'", *changes, *self.overrides])
-        use_class_folders(cfg, self.folder)
-        return cfg
+        return with_data(cfg, self.folder)
 
     def has_weights(self, recipe: Recipe) -> bool:
         return all(self._fetch(name) for name in recipe.downloads)
@@ -66,24 +68,31 @@ class _Job:
         return self._available[name]
 
 
-def train_automatically(folder: str, minutes: float = 5, overrides: Sequence[str] = ()) -> None:
-    job = _Job(folder, overrides, 60 * minutes, time.monotonic(), holds_images(folder))
+def fit(data: Location, budget: float = 5, *, overrides: Sequence[str] = ()) -> Result:
+    """Train a classifier with no config, as `--data` does. The run goes to `output/<the folder's name>`.
+
+    Args:
+        data: Class folders of videos, frame folders or images.
+        budget: The minutes to spend.
+        overrides: Changes to the recipe, written as after `-o`.
+
+    Example:
+        >>> result = fit("my_clips", budget=5)
+        >>> result.validation["top1"], result.weights, result.report
+    """
+    job = _Job(os.fspath(data), overrides, 60 * budget, time.monotonic(), holds_images(data))
     cfg = job.config()
     if "LINEAR_FIT" not in cfg:
         raise ConfigError("Without -c, the recipe is a LINEAR_FIT. To train by descent, give -c the run's config.yaml.")
     start_logging(cfg.log_level)
     train, valid = open_split(cfg, "train"), open_split(cfg, "valid") if "valid" in cfg.DATASET else None
-    data = survey(train, valid)
-    log.info("Data: %s.", data.describe(job.images))
+    found = survey(train, valid)
+    log.info("Data: %s.", found.describe(job.images))
     recipes = IMAGE_RECIPES if job.images else VIDEO_RECIPES
-    cfg = _fit_frozen(job, cfg, data, recipes) if job.has_weights(recipes[0]) else _train_from_scratch(job, data)
-    example = (valid or train).path(0)
-    command = ["reelkit", "--predict", example, "-w", str(Checkpoints(cfg).best_path)]
-    print(f"Report: {Path(cfg.output_dir, 'report.html')}\nRecipe: {Path(cfg.output_dir, 'config.yaml')}")
-    print(f"Try it: {printable(shlex.join(command))}")
+    return _fit_frozen(job, cfg, found, recipes) if job.has_weights(recipes[0]) else _train_from_scratch(job, found)
 
 
-def _fit_frozen(job: _Job, probe: Config, data: Survey, recipes: Sequence[Recipe]) -> Config:
+def _fit_frozen(job: _Job, probe: Config, data: Survey, recipes: Sequence[Recipe]) -> Result:
     device = choose_device()
     from toolkit.fitting.linear_fit import fit_model
     from toolkit.fitting.timing import frozen_speeds
@@ -101,11 +110,10 @@ def _fit_frozen(job: _Job, probe: Config, data: Survey, recipes: Sequence[Recipe
             *(needs[recipe], job.seconds_left, device.upper(), recipes.index(recipe) + 1, len(recipes)),
         )
     cfg = job.config(changes=recipe.overrides())
-    fit_model(cfg, validate=bool(data.valid), seconds=job.seconds_left + _GRACE * job.budget)
-    return cfg
+    return fit_model(cfg, validate=bool(data.valid), seconds=job.seconds_left + _GRACE * job.budget)
 
 
-def _train_from_scratch(job: _Job, data: Survey) -> Config:
+def _train_from_scratch(job: _Job, data: Survey) -> Result:
     choose_device()
     from toolkit.fitting.timing import training_seconds
 
@@ -119,5 +127,4 @@ def _train_from_scratch(job: _Job, data: Survey) -> Config:
         changes.append(f"epoch_size={max(samples, 32 * data.classes)}")
     log.info("Recipe: %d epoch(s), as many as fit the %.0f s left, with no flips.", epochs, max(job.seconds_left, 0))
     cfg = job.config("_scratch", changes)
-    train_model(cfg, validate=bool(data.valid))
-    return cfg
+    return descend(cfg, Options(parallel=parallel_keys(cfg, fleet=False), validate=bool(data.valid)))

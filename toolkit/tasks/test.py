@@ -1,20 +1,22 @@
-"""--test: score trained weights on the test split."""
+"""--test: score weights or an export on the test split."""
 
 import logging
-import os
 from pathlib import Path
 from typing import Any
 
 from toolkit.config.node import Config
-from toolkit.config.resolve import resolve
+from toolkit.config.resolve import checked
 from toolkit.errors import ConfigError, JobError
-from toolkit.exporting.compiled import fastest_scorer
+from toolkit.exporting.compiled import fastest_engine
+from toolkit.inference.engine import open_engine
 from toolkit.inference.evaluate import Evaluation, evaluate
-from toolkit.loader.splits import open_split, settle_classes
+from toolkit.loader.dataset import Dataset
+from toolkit.loader.splits import open_split
 from toolkit.registry import TASKS
 from toolkit.report.of_test import write_test_report
-from toolkit.report.results import summary, write_results
-from toolkit.runs.description import adopt_classes, adopt_held_out, trained_model
+from toolkit.report.results import write_results
+from toolkit.runs.description import Location
+from toolkit.runs.exports import describe
 from toolkit.runtime import ranks, watchdog
 from toolkit.runtime.log import start_logging
 
@@ -23,23 +25,29 @@ log = logging.getLogger(__name__)
 
 @TASKS.register()
 @TASKS.register(name="test")
-def test_model(cfg: Config, weights: str | os.PathLike[str]) -> dict[str, Any]:
-    """Write `<output_dir>/test/`, print a summary, and return the content of its metrics.json."""
+def test_model(cfg: Config, weights: Location) -> dict[str, Any]:
+    """Score the test split, write `<output_dir>/test/`, and return the content of its metrics.json.
+
+    Args:
+        cfg: What `get_config` returned. It is not changed.
+        weights: A .pdparams file, or an export.
+
+    Example:
+        >>> test_model(get_config("quickstart"), "output/quickstart/quickstart_best.pdparams")["top1"]
+    """
     if not weights:
         raise ConfigError("Testing needs trained weights. Give them with -w FILE.")
-    resolve(cfg)
+    cfg = checked(cfg)
     start_logging(cfg.log_level)
-    # Stored names come first: ids taken from the order of today's training list might mean other classes.
-    adopt_classes(cfg, weights)
-    adopt_held_out(cfg, weights)
-    settle_classes(cfg)
-    dataset = open_split(cfg, "test")
-    model = trained_model(cfg, weights)
+    description = describe(weights)
+    target = description.target_under(cfg, weights, from_data=True)
+    dataset = open_split(cfg, "test", target, description.held_out_under(cfg))
+    engine = fastest_engine(open_engine(weights, cfg, target), cfg.compile_test, len(dataset))
     ranks.join()
     with watchdog.watched():
-        evaluation = evaluate(model, cfg, dataset, split="test", scorer=fastest_scorer(model, cfg, len(dataset)))
+        evaluation = evaluate(engine, cfg, dataset, split="test")
         if ranks.rank() == 0:
-            _publish(cfg, dataset, evaluation, weights)
+            _publish(cfg, dataset, evaluation, str(weights))
     return evaluation.metrics
 
 
@@ -47,12 +55,11 @@ def test_model(cfg: Config, weights: str | os.PathLike[str]) -> dict[str, Any]:
 test_model.__test__ = False  # type: ignore[attr-defined]
 
 
-def _publish(cfg: Config, dataset: Any, evaluation: Evaluation, weights: str | os.PathLike[str]) -> None:
-    print(summary(evaluation), flush=True)
+def _publish(cfg: Config, dataset: Dataset, evaluation: Evaluation, weights: str) -> None:
     folder = Path(cfg.output_dir, "test")
     try:
         write_results(folder, dataset, evaluation)
     except OSError as error:
         raise JobError(f"Could not write to {folder}: {error.strerror}. Choose another: -o output_dir=DIR.") from error
-    write_test_report(cfg, dataset, evaluation, os.fspath(weights))
+    write_test_report(cfg, dataset, evaluation, weights)
     log.info("The metrics, predictions and report are in %s.", folder)

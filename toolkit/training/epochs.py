@@ -2,14 +2,16 @@
 
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from toolkit.config.node import Config
 from toolkit.loader.batch import Batch
 from toolkit.loader.build import build_dataloader
+from toolkit.loader.loader import Loader
 from toolkit.loader.splits import open_split
 from toolkit.runtime import ranks
 from toolkit.solver.multigrid import Phase, Plan
+from toolkit.target import Target
 
 
 class Step(NamedTuple):
@@ -29,13 +31,13 @@ class Update(NamedTuple):
         return sum(step.samples for step in self.steps)
 
 
-def open_loader(cfg: Config, dali: bool) -> Any:
+def open_loader(cfg: Config, target: Target, dali: bool) -> Loader:
     if dali:
         from toolkit.loader.dali import build_dali_loader
 
-        return build_dali_loader(cfg, ranks.rank(), ranks.world_size())
+        return build_dali_loader(cfg, ranks.rank(), ranks.world_size(), target)
     return build_dataloader(
-        open_split(cfg, "train"),
+        open_split(cfg, "train", target),
         cfg.DATASET.batch_size,
         cfg.DATASET.num_workers,
         shuffle=True,
@@ -49,7 +51,9 @@ def open_loader(cfg: Config, dali: bool) -> Any:
 
 
 class Epochs:
-    def __init__(self, cfg: Config, plan: Plan, loader: Any, *, multigrid: bool, group: int, limit: int | None) -> None:
+    def __init__(
+        self, cfg: Config, plan: Plan, loader: Loader, *, multigrid: bool, group: int, limit: int | None
+    ) -> None:
         """`group` batches make an update, and an epoch has at most `limit` batches."""
         self.plan, self.loader, self.multigrid, self.group = plan, loader, multigrid, group
         self.samples = min(len(loader.dataset), cfg.get("epoch_size") or len(loader.dataset))

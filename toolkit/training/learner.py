@@ -1,9 +1,8 @@
 """The model being trained, with all that changes its weights."""
 
-from collections.abc import Mapping
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import paddle
@@ -12,6 +11,7 @@ from toolkit.config.node import Config
 from toolkit.errors import ConfigError
 from toolkit.loader.batch import Batch
 from toolkit.modeling.build import build_model
+from toolkit.modeling.contract import Classifier
 from toolkit.modeling.weights.load import load_weights, state_arrays
 from toolkit.modeling.weights.state import assign
 from toolkit.runs.checkpoints import TrainingState
@@ -40,11 +40,11 @@ class Snapshot:
         return all(np.isfinite(array).all() for array in self.result.values())
 
 
-def starting_model(cfg: Config, options: Options, frames: int, resuming: bool) -> Any:
+def starting_model(cfg: Config, options: Options, frames: int, resuming: bool) -> Classifier:
     """The model with the weights that a run starts from. A checkpoint or `-w` makes `pretrained:` needless."""
     paddle.seed(cfg.seed)
     model = build_model(cfg.MODEL, pretrained=not (resuming or options.weights))
-    if frames and hasattr(model, "check_clip_frames"):
+    if frames:
         model.check_clip_frames(frames)
     if options.multigrid and model.fixed_shape:
         raise ConfigError("--multigrid changes the clip's shape, and this model has weights for one shape only.")
@@ -59,16 +59,16 @@ def set_weights(model: paddle.nn.Layer, arrays: Mapping[str, np.ndarray]) -> Non
 
 
 class Learner:
-    def __init__(self, cfg: Config, model: Any, precision: FullPrecision, strategy: OneRank) -> None:
+    def __init__(self, cfg: Config, model: Classifier, precision: FullPrecision, strategy: OneRank) -> None:
         self.model = model
         self.precision = precision
         self._cfg = cfg
-        self._strategy = strategy
+        self.strategy = strategy
         model.train()
         precision.prepare(model)
         strategy.prepare(model)
         self._optimizer = build_optimizer(cfg.OPTIMIZER, model, multi_precision=precision.master_weights)
-        self._forward, self._stepper = strategy.wrap(model, self._optimizer)
+        self.forward, self.optimizer = strategy.wrap(model, self._optimizer)
         self._average = WeightAverage(model, cfg.EMA.decay) if "EMA" in cfg else None
         self._samples_seen = 0
 
@@ -81,33 +81,31 @@ class Learner:
 
     def seed(self, epoch: int, step: int) -> None:
         """Make dropout a function of where the run is, so that a resumed run draws the same masks."""
-        entropy = [self._cfg.seed, epoch, step, self._strategy.random_stream()]
+        entropy = [self._cfg.seed, epoch, step, self.strategy.random_stream()]
         paddle.seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
 
-    def backward(self, batch: Batch, step: Step, update: Update) -> dict[str, paddle.Tensor]:
-        """Add a batch's gradients, so that every sample of the update weighs the same. Its last step syncs them."""
-        weight = self._strategy.loss_weight(batch, step.samples) / update.samples
-        inputs = self._strategy.inputs(batch, step.batch_size)
+    @contextmanager
+    def accumulating(self, batch: Batch, step: Step, update: Update) -> Iterator[float]:
+        """Around a forward and backward pass. It gives the loss's weight, so that an update's samples weigh alike.
+
+        Only an update's last step syncs the gradients.
+        """
+        weight = self.strategy.loss_weight(batch, step.samples) / update.samples
         self._samples_seen += len(batch)
         ranks.meet()  # Another rank may still be waiting for its data.
         with (
-            nullcontext() if step is update.steps[-1] else self._strategy.accumulating(self._forward),
+            nullcontext() if step is update.steps[-1] else self.strategy.accumulating(self.forward),
             nullcontext() if weight else batch_norm.kept_statistics(self.model),
         ):
-            with self.precision.casting():
-                outputs = self._forward(inputs, mode="train")
-                loss = self.precision.scale(outputs["loss"].astype("float32") * weight)
-            loss.backward()
-        return {name: value.detach() if paddle.is_tensor(value) else value for name, value in outputs.items()}
+            yield weight
 
-    def update(self, rate: float) -> bool:
-        """Apply the gradients, and return whether they were sound."""
+    @contextmanager
+    def stepping(self, rate: float) -> Iterator[None]:
         self._optimizer.set_lr(rate)
-        sound = self.precision.update(self._stepper)
+        yield
         self._optimizer.clear_grad(set_to_zero=False)
         if self._average:
             self._average.update()
-        return sound
 
     def snapshot(self) -> Snapshot:
         """Every rank calls it."""

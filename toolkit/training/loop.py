@@ -16,7 +16,7 @@ from toolkit.runs.checkpoints import TrainingState
 from toolkit.runtime import ranks, watchdog
 from toolkit.runtime.signals import handling_stop_signals
 from toolkit.training.debug import Inspector
-from toolkit.training.epochs import Epoch, Epochs, Update
+from toolkit.training.epochs import Epoch, Epochs, Step, Update
 from toolkit.training.learner import Learner, Snapshot
 from toolkit.training.monitor import Monitor, divergence
 from toolkit.training.profiler import StepProfiler
@@ -81,48 +81,63 @@ class Loop:
                 self._update(update, batches)
                 self.step = update.steps[-1].number + 1
                 if self.monitor.is_due() or self.step == epoch.steps or self.profiler.ends_run:
-                    self._settle()
+                    self._synchronise()
                 progress.advance(len(update.steps), self.epoch, self.step, epoch.steps, self.monitor.tally.mean_loss)
                 if self.profiler.ends_run:
                     return
 
     def _update(self, update: Update, batches: Iterator[Batch]) -> None:
+        """Forward and backward for each of the update's batches, and one step of the optimizer after the last."""
+        learner, precision = self.learner, self.learner.precision
         for step in update.steps:
-            self.profiler.before_step()
-            asked = time.perf_counter()
-            batch = next(batches)
-            waited = time.perf_counter() - asked
-            if self.inspector:
-                self.inspector.before_step(self.epoch, step.number, self.epochs.paths(batch))
-            self.learner.seed(self.epoch, step.number)
-            outputs = self.learner.backward(batch, step, update)
+            batch, waited = self._next_batch(batches, step)
+            inputs = learner.strategy.inputs(batch, step.batch_size)
+            with learner.accumulating(batch, step, update) as weight:
+                with precision.casting():
+                    outputs = learner.forward(inputs, mode="train")
+                    loss = precision.scale(outputs["loss"].astype("float32") * weight)
+                loss.backward()
             if self.inspector:
                 self.inspector.after_backward(outputs["loss"])
-            loss = outputs["loss"]
-            if step is update.steps[-1] and not self.learner.update(update.rate):
-                loss = math.nan  # A ReLU can hide a NaN from the loss, though not from the gradients.
-            self.monitor.record(StepResult(len(batch), loss, outputs.get("top1"), waited, batch.failures))
+            sound = True
+            if step is update.steps[-1]:
+                with learner.stepping(update.rate):
+                    sound = precision.step(learner.optimizer)
+            # A ReLU can hide a NaN from the loss, though not from the gradients.
+            recorded = outputs["loss"].detach() if sound else math.nan
+            self.monitor.record(StepResult(len(batch), recorded, outputs.get("top1"), waited, batch.failures))
             self.profiler.after_step(len(batch))
             watchdog.beat()
+
+    def _next_batch(self, batches: Iterator[Batch], step: Step) -> tuple[Batch, float]:
+        """The batch, and the seconds spent waiting for it."""
+        self.profiler.before_step()
+        asked = time.perf_counter()
+        batch = next(batches)
+        waited = time.perf_counter() - asked
+        if self.inspector:
+            self.inspector.before_step(self.epoch, step.number, self.epochs.paths(batch))
+        self.learner.seed(self.epoch, step.number)
+        return batch, waited
 
     def _finish(self, epoch: Epoch) -> dict[str, Any]:
         self.monitor.end_epoch(self.epoch)
         snapshot = self._snapshot()
-        verdict = self.validator.judge(snapshot.result, epoch, on_batch=self._settle)
-        row = {"epoch": self.epoch + 1, **epoch.metrics(), **self.monitor.tally.metrics(), **verdict.metrics}
+        result = self.validator.validate(snapshot.result, epoch, on_batch=self._synchronise)
+        row = {"epoch": self.epoch + 1, **epoch.metrics(), **self.monitor.tally.metrics(), **result.metrics}
         self.epoch, self.step = self.epoch + 1, 0
         if self.records.writes:
-            if verdict.is_best:
-                self.records.checkpoints.save_best(verdict.weights, self.epoch, self.validator.best)
+            if result.is_best:
+                self.records.folder.checkpoints.save_best(result.weights, self.epoch, self.validator.best)
             if epoch.is_last or self.epoch % self.cfg.save_interval == 0:
-                self.records.checkpoints.save_epoch(verdict.weights, self.epoch)
+                self.records.folder.checkpoints.save_epoch(result.weights, self.epoch)
             self.records.log_epoch(row)
         # The state comes last: once it exists, a resumed run will not write this epoch's files again.
         self._save_state(snapshot)
         return row
 
-    def _settle(self) -> None:
-        if number := self.monitor.settle():
+    def _synchronise(self) -> None:
+        if number := self.monitor.synchronise():
             self._stop(number)
 
     def _stop(self, number: int) -> NoReturn:
@@ -148,7 +163,7 @@ class Loop:
                 "precision": self.learner.precision.state(),
             }
             arrays = snapshot.weights, self.learner.optimizer_arrays(), snapshot.extra_arrays
-            self.records.checkpoints.save_state(
+            self.records.folder.checkpoints.save_state(
                 TrainingState(self.epoch, self.step, self.validator.best, *arrays, extra=extra)
             )
         ranks.barrier()

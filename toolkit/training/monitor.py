@@ -23,7 +23,7 @@ def divergence(symptom: str) -> JobError:
 
 
 class Monitor:
-    """Results wait here until `settle`, which makes the host wait for the device and for the other ranks."""
+    """Results wait here until `synchronise`, which makes the host wait for the device and for the other ranks."""
 
     def __init__(self, cfg: Config, total_samples: int, interval: int) -> None:
         self.stop = StopRequest()
@@ -33,7 +33,7 @@ class Monitor:
         self._total_samples = total_samples
         self._interval = interval
         self._pending: list[StepResult] = []
-        self._unreadable: dict[int, Failure] = {}
+        self.unreadable: dict[int, Failure] = {}
         self._clock = time.perf_counter()
 
     def start_epoch(self, tally: Tally) -> None:
@@ -45,7 +45,7 @@ class Monitor:
     def is_due(self) -> bool:
         return len(self._pending) >= self._interval
 
-    def settle(self) -> int | None:
+    def synchronise(self) -> int | None:
         """Count the waiting steps, raise if the run cannot go on, and return the signal that any rank has received."""
         results, signals = zip(*ranks.gather(([r.fetched() for r in self._pending], self.stop.signal)), strict=True)
         if self._pending:
@@ -66,10 +66,10 @@ class Monitor:
             raise divergence(f"the loss or its gradient was not finite throughout epoch {epoch + 1}")
 
     def _note_unreadable(self, failures: list[Failure]) -> None:
-        new = [failure for failure in failures if failure.index not in self._unreadable]
+        new = [failure for failure in failures if failure.index not in self.unreadable]
         for failure in new:
-            self._unreadable[failure.index] = failure
+            self.unreadable[failure.index] = failure
             if ranks.rank() == 0:
                 log.warning("Skipping %s: %s", printable(failure.path), printable(failure.reason))
         if new:
-            check_unreadable(self._cfg, list(self._unreadable.values()), self._total_samples, "train")
+            check_unreadable(self._cfg, list(self.unreadable.values()), self._total_samples, "train")

@@ -1,14 +1,15 @@
 """A run's flags, checked against its config. Nothing here reads data or loads Paddle."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from toolkit.config.node import Config
 from toolkit.config.training_keys import AmpKeys, ParallelKeys
 from toolkit.errors import ConfigError
 from toolkit.loader.build import build_mix
 from toolkit.loader.pipeline.build import build_pipeline
+from toolkit.loader.pipeline.pipeline import Pipeline
 from toolkit.metrics.build import build_metric
+from toolkit.runs.description import Location
 from toolkit.runtime import ranks
 from toolkit.solver.multigrid import Plan, plan_phases
 from toolkit.training.tensorboard import require_tensorboard
@@ -16,15 +17,15 @@ from toolkit.training.tensorboard import require_tensorboard
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    weights: Any
-    validate: bool
-    resume: bool
-    multigrid: bool
-    train_dali: bool
-    max_iters: int | None
-    profiler: str | None
-    amp: AmpKeys | None
     parallel: ParallelKeys
+    weights: Location | None = None
+    validate: bool = True
+    resume: bool = False
+    multigrid: bool = False
+    train_dali: bool = False
+    max_iters: int | None = None
+    profiler: str | None = None
+    amp: AmpKeys | None = None
 
 
 def amp_keys(cfg: Config, amp: bool, level: str | None) -> AmpKeys | None:
@@ -82,6 +83,7 @@ def check_linear_fit(options: Options) -> None:
 
 
 def plan_run(cfg: Config, *, multigrid: bool, train_dali: bool) -> Plan:
+    size: tuple[int, int] | None
     if train_dali and (dali := cfg.get("DALI_LOADER")):
         batch_size, frames, size, multiple = dali.batch_size, dali.num_seg * dali.seglen, (dali.target_size,) * 2, 1
     else:
@@ -109,7 +111,7 @@ def batches_per_update(cfg: Config, batch_size: int) -> int:
     return int(wanted // step)
 
 
-def _pipeline(cfg: Config, split: str) -> Any:
+def _pipeline(cfg: Config, split: str) -> Pipeline:
     if not cfg.get("PIPELINE", {}).get(split):
         remedy = "Add it, or train with --train_dali." if split == "train" and "DALI_LOADER" in cfg else "Add it."
         raise ConfigError(f"The config has no PIPELINE.{split}. {remedy}")

@@ -35,7 +35,7 @@ class FullPrecision:
     def scale(self, loss: paddle.Tensor) -> paddle.Tensor:
         return loss
 
-    def update(self, optimizer: Any) -> bool:
+    def step(self, optimizer: Any) -> bool:
         """Step the optimizer. False means that the gradients were not finite, and should have been."""
         if self._skip_nonfinite and not _finite_gradients(optimizer):
             return False
@@ -74,7 +74,7 @@ class MixedPrecision(FullPrecision):
         """Call it inside `casting`: elsewhere the scaler takes the type to be fp32, and switches itself off."""
         return self._scaler.scale(loss)
 
-    def update(self, optimizer: Any) -> bool:
+    def step(self, optimizer: Any) -> bool:
         # The scaler unscales before the optimizer clips, and skips the step if a gradient has overflowed.
         self._scaler.step(optimizer)
         with redirect_stdout(sys.stderr):  # It prints each change of scale.

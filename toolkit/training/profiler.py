@@ -86,7 +86,7 @@ class StepProfiler:
 
     def _summarise(self, running: profiler.Profiler) -> None:
         self._running = None
-        print(running.step_info(unit="samples").strip())
+        log.info("%s", running.step_info(unit="samples").strip())
         running.stop()
         if not self._options.timer_only:
             order = ("GPU" if self._on_gpu else "CPU") + _ORDERS[self._options.sorted_key]

@@ -5,7 +5,9 @@ from contextlib import closing
 
 from toolkit.config.node import Config
 from toolkit.config.training_keys import DebugKeys
-from toolkit.loader.splits import open_split, settle_classes
+from toolkit.loader.splits import open_split, read_target
+from toolkit.runs.description import Description
+from toolkit.runs.result import Result
 from toolkit.runtime import ranks
 from toolkit.solver.multigrid import Plan
 from toolkit.training.debug import Inspector
@@ -23,7 +25,7 @@ from toolkit.training.validation import Validator
 log = logging.getLogger(__name__)
 
 
-def run_training(cfg: Config, options: Options, plan: Plan, group: int, device: str) -> None:
+def run_training(cfg: Config, options: Options, plan: Plan, group: int, device: str) -> Result:
     profiling = None if options.profiler is None else parse_options(options.profiler)
     precision, strategy = choose_precision(options.amp, device), choose_strategy(options.parallel, device)
     resuming = options.resume and has_checkpoint(cfg)
@@ -31,18 +33,20 @@ def run_training(cfg: Config, options: Options, plan: Plan, group: int, device: 
     learner = Learner(cfg, starting_model(cfg, options, frames, resuming), precision, strategy)
     inspector = _inspector(cfg, learner)
 
-    settle_classes(cfg)
-    valid = open_split(cfg, "valid") if options.validate else None
-    with closing(open_loader(cfg, options.train_dali)) as loader, Records(cfg, options.resume) as records:
+    target = read_target(cfg)
+    valid = open_split(cfg, "valid", target) if options.validate else None
+    records = Records(Description.of_run(cfg, target), options.resume)
+    with closing(open_loader(cfg, target, options.train_dali)) as loader, records:
         state = records.open()
         if resuming and state is None:  # Every checkpoint was damaged.
-            learner = Learner(cfg, starting_model(cfg, options, frames, resuming=False), precision, strategy)
+            model = starting_model(records.folder.description.config, options, frames, resuming=False)
+            learner = Learner(cfg, model, precision, strategy)
             inspector = _inspector(cfg, learner)
         loop = Loop(
             cfg=cfg,
             epochs=Epochs(cfg, plan, loader, multigrid=options.multigrid, group=group, limit=options.max_iters),
             learner=learner,
-            validator=Validator(cfg, valid, options.max_iters),
+            validator=Validator(cfg, target, valid, options.max_iters),
             # Waiting for the device costs nothing on a CPU, where steps are slow and a signal should not wait long.
             monitor=Monitor(cfg, len(loader.dataset), interval=1 if device == "cpu" else cfg.log_interval),
             records=records,
@@ -53,8 +57,7 @@ def run_training(cfg: Config, options: Options, plan: Plan, group: int, device: 
         if state:
             loop.restore(state)
             del state
-        if loop.run():
-            _conclude(loop)
+        return _conclude(loop) if loop.run() else records.folder.result(samples={})
 
 
 def _inspector(cfg: Config, learner: Learner) -> Inspector | None:
@@ -82,13 +85,18 @@ def _announce(loop: Loop, device: str) -> None:
         )
 
 
-def _conclude(loop: Loop) -> None:
+def _conclude(loop: Loop) -> Result:
     validator, records = loop.validator, loop.records
     evaluation = validator.best_evaluation
     # A resumed run may have had its best epoch before it was interrupted.
     if evaluation is None and validator.dataset is not None and (weights := records.best_weights()):
         evaluation = validator.evaluate(weights)
-    records.write_report(loop.epochs.loader.dataset, evaluation, validator.dataset)
+    train, valid = loop.epochs.loader.dataset, validator.dataset
+    records.write_report(train, evaluation, valid)
+    found = len(train) + len(valid or ())
+    unreadable = len(loop.monitor.unreadable) + len(evaluation.failures if evaluation else ())
+    samples, validation = {"found": found, "used": found - unreadable}, evaluation.summary() if evaluation else None
+    result = records.folder.result(samples=samples, validation=validation, example=(valid or train).path(0))
     if records.writes:
-        score = "" if validator.best is None else f" (validation top-1 {validator.best:.1%})"
-        print(f"Best weights: {records.checkpoints.best_path}{score}")
+        result.write_summary()
+    return result

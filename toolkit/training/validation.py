@@ -4,22 +4,26 @@ import time
 from collections.abc import Callable, Generator
 from contextlib import closing
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import paddle
 
 from toolkit.config.node import Config
 from toolkit.config.training_keys import PreciseBatchNormKeys
+from toolkit.inference.engine import eager_engine
 from toolkit.inference.evaluate import Evaluation, evaluate
+from toolkit.loader.dataset import Dataset
 from toolkit.modeling.build import build_model
+from toolkit.modeling.contract import Classifier
 from toolkit.modeling.weights.load import state_arrays
 from toolkit.runtime import watchdog
+from toolkit.target import Target
 from toolkit.training.batch_norm import Arrays, measure_statistics
 from toolkit.training.epochs import Epoch
 from toolkit.training.learner import set_weights
 
 
-class Verdict(NamedTuple):
+class EpochResult(NamedTuple):
     weights: Arrays
     is_best: bool
     metrics: dict[str, float]
@@ -32,15 +36,15 @@ class Validator:
     nothing done here can change the course of training.
     """
 
-    def __init__(self, cfg: Config, dataset: Any | None, limit: int | None) -> None:
+    def __init__(self, cfg: Config, target: Target, dataset: Dataset | None, limit: int | None) -> None:
         self.dataset = dataset
         self.best: float | None = None
         self.best_evaluation: Evaluation | None = None
-        self._cfg = cfg
+        self._cfg, self._target = cfg, target
         self._limit = limit
         self._precise = PreciseBatchNormKeys(**cfg.get("PRECISEBN", {}))
 
-    def judge(self, weights: Arrays, epoch: Epoch, on_batch: Callable[[], None]) -> Verdict:
+    def validate(self, weights: Arrays, epoch: Epoch, on_batch: Callable[[], None]) -> EpochResult:
         """Every rank calls it, and calls `on_batch` equally often."""
         started = time.perf_counter()
         validates = self.dataset is not None and epoch.run.plan.validates(epoch.number)
@@ -50,21 +54,25 @@ class Validator:
                 measure_statistics(self._model, batches)
             weights = state_arrays(self._model)
         if not validates:
-            return Verdict(weights, epoch.is_last and self.best is None, {})
+            return EpochResult(weights, epoch.is_last and self.best is None, {})
         evaluation = self.evaluate(weights, on_batch)
         # A tie goes to the later epoch: small validation sets tie often, and it has trained longer.
-        is_best = self.best is None or evaluation.top1 >= self.best
+        score = evaluation.metrics[self._target.score]
+        is_best = self.best is None or score >= self.best
         if is_best:
-            self.best, self.best_evaluation = evaluation.top1, evaluation
-        metrics = {"val_top1": evaluation.top1, "val_loss": evaluation.loss, "val_samples": len(evaluation.predictions)}
-        return Verdict(weights, is_best, metrics | {"val_seconds": time.perf_counter() - started})
+            self.best, self.best_evaluation = score, evaluation
+        metrics = {f"val_{self._target.score}": score, "val_loss": evaluation.loss}
+        metrics["val_samples"] = len(evaluation.predictions)
+        return EpochResult(weights, is_best, metrics | {"val_seconds": time.perf_counter() - started})
 
     def evaluate(self, weights: Arrays, on_batch: Callable[[], None] = lambda: None) -> Evaluation:
+        assert self.dataset is not None
         set_weights(self._model, weights)
-        return evaluate(self._model, self._cfg, self.dataset, split="valid", limit=self._limit, on_batch=on_batch)
+        engine = eager_engine(self._model, self._target, self.dataset.pipeline)
+        return evaluate(engine, self._cfg, self.dataset, split="valid", limit=self._limit, on_batch=on_batch)
 
     @cached_property
-    def _model(self) -> Any:
+    def _model(self) -> Classifier:
         return build_model(self._cfg.MODEL, pretrained=False)
 
     def _wants_precise_statistics(self, epoch: Epoch, validates: bool) -> bool:

@@ -4,8 +4,6 @@ import numpy as np
 import paddle
 import pytest
 
-from toolkit.loader.pipeline.inputs import Layout
-
 from support.pipelines import IMAGENET, pipeline
 
 PIXELS = np.random.default_rng(0).integers(256, size=(2, 8, 5, 6, 3), dtype=np.uint8)
@@ -39,14 +37,14 @@ def test_slowfast_items_have_two_pathways_and_a_leading_axis_for_several_views()
 
 @pytest.mark.parametrize("chain", [["Image2Array", IMAGENET], [{"Image2Array": {"transpose": False}}], SLOWFAST])
 def test_the_device_and_a_traced_graph_normalise_as_numpy_does(chain):
-    layout = Layout.from_dict(json.loads(json.dumps(pipeline(*chain).layout.to_dict())))
-    assert layout == pipeline(*chain).layout
+    layout = pipeline(*chain).layout
+    assert json.loads(json.dumps(layout.to_dict())) == layout.to_dict()
 
     def inputs(pixels):
-        return layout.inputs(pixels)
+        return layout.tensors(pixels)
 
     spec = paddle.static.InputSpec([None, *PIXELS.shape[1:]], "uint8")
     traced = paddle.jit.to_static(inputs, input_spec=[spec], full_graph=True)
-    for make in (layout.inputs, traced):
+    for make in (layout.tensors, traced):
         for tensor, array in zip(make(paddle.to_tensor(PIXELS)), layout.arrays(PIXELS), strict=True):
             np.testing.assert_allclose(tensor.numpy(), array, atol=1e-5)

@@ -71,12 +71,12 @@ def test_an_op_sees_paddlevideos_type_and_built_in_ops_go_on_after_it(steps, bef
     plain = pipeline(*before, *after, **steps)
     np.testing.assert_allclose(run(watched, noise()), run(plain, noise()), atol=1.01)
     assert seen == [expected]
-    assert (watched.layout, watched.frames, watched.size) == (plain.layout, plain.frames, plain.size)
+    assert (watched.inputs, watched.frames, watched.size) == (plain.inputs, plain.frames, plain.size)
 
 
 def test_an_op_after_normalising_works_in_normalised_units():
     built = pipeline("Image2Array", IMAGENET, on_imgs(lambda imgs: imgs * 0 + 5), sample=sampler(2))
-    np.testing.assert_allclose(built.layout.item(run(built, noise()))[0], 5, atol=1e-5)
+    np.testing.assert_allclose(built.inputs.item(run(built, noise()))[0], 5, atol=1e-5)
 
 
 def test_an_op_may_set_the_size_the_length_and_the_axes():
@@ -84,8 +84,8 @@ def test_an_op_may_set_the_size_the_length_and_the_axes():
         return np.stack([image.resize((10, 6)) for image in imgs[1:]]).transpose(3, 0, 1, 2)
 
     built = pipeline(on_imgs(shrink), sample=sampler(5))
-    assert (built.frames, built.size, built.layout.axes, built.short_side) == (4, (6, 10), "cthw", None)
-    assert built.layout.item(run(built, noise()))[0].shape == (3, 4, 6, 10)
+    assert (built.frames, built.size, built.inputs.axes, built.short_side) == (4, (6, 10), "cthw", None)
+    assert built.inputs.item(run(built, noise()))[0].shape == (3, 4, 6, 10)
 
 
 def test_multigrid_holds_around_an_op():

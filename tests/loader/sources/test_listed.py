@@ -68,4 +68,4 @@ def test_slowfast_views_are_a_leading_axis(tmp_path):
 def test_a_list_none_of_whose_files_exist(tmp_path):
     dataset = listed(tmp_path, "VideoDataset", "a.mp4 0\n", data_prefix="nowhere")
     with pytest.raises(DataError, match=r"line 1: a\.mp4 was not found.*data_prefix \(nowhere\)"):
-        dataset.samples.require_files()
+        dataset.samples.reader.require_files()

@@ -43,6 +43,16 @@ class FrameSource(Protocol):
         """
         ...
 
+    @property
+    def times(self) -> np.ndarray:
+        """When each frame is shown, in seconds after the first."""
+        return np.arange(len(self)) / self.fps
+
+    @property
+    def damage(self) -> str | None:
+        """What is known to be wrong with the file."""
+        return None
+
     def close(self) -> None:
         """Release any open file. Most sources hold none."""
         return
@@ -73,6 +83,10 @@ class VideoSource(FrameSource):
 
     def __len__(self) -> int:
         return self._count
+
+    @property
+    def times(self) -> np.ndarray:
+        return self._video.times if isinstance(self._video, VideoReader) else super().times
 
     @property
     def damage(self) -> str | None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from toolkit.errors import DataError
-from toolkit.loader.pipeline.inputs import ClipShape, Layout
+from toolkit.loader.pipeline.inputs import ClipShape, Pixels
 from toolkit.loader.pipeline.render import render
 from toolkit.loader.pipeline.view import Filter, View, Window
 
@@ -53,7 +53,7 @@ class Draft:
 
     source: FrameSource
     rng: np.random.Generator
-    layout: Layout
+    layout: Pixels
     shape: ClipShape | None = None
     zoom: float = 1.0
     """Multigrid's crop over the pipeline's own."""
@@ -63,6 +63,8 @@ class Draft:
     label: int | None = None
     results: dict[str, Any] = field(default_factory=dict)
     """What users' ops have left for each other."""
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    """The values of `Outline.arrays`, each with a leading axis of views."""
     stretch: Stretch = field(init=False)
     views: list[View] = field(init=False, default_factory=list)
     _rendered: Rendered | None = field(init=False, default=None)

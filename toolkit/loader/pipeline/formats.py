@@ -1,4 +1,4 @@
-"""Ops that say how a model wants its pixels. They fill in the Layout, which the device applies to a whole batch."""
+"""Ops that say how a model wants its pixels. They fill in the `Pixels`, which the device applies to a whole batch."""
 
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from toolkit.loader.pipeline.inputs import Axes, Layout, axis_order
+from toolkit.loader.pipeline.inputs import Axes, Pixels, axis_order
 from toolkit.loader.pipeline.op import Outline
 
 _ALL_AXES: tuple[Axes, ...] = ("thwc", "tchw", "cthw")
@@ -27,7 +27,7 @@ def to_imgs(frames: np.ndarray, point: Outline) -> Any:
     return pathways[0] if point.layout.slow_alpha is None else pathways
 
 
-def from_imgs(imgs: Any, layout: Layout) -> tuple[np.ndarray, Axes | None]:
+def from_imgs(imgs: Any, layout: Pixels) -> tuple[np.ndarray, Axes | None]:
     """Frames `[T, H, W, 3]` in pixel units, and the order of axes if the op chose another."""
     if layout.slow_alpha is not None:
         imgs = _fast_pathway(imgs, layout)
@@ -35,7 +35,7 @@ def from_imgs(imgs: Any, layout: Layout) -> tuple[np.ndarray, Axes | None]:
     array = _stacked(imgs) if is_list else np.asarray(imgs)
     axes = _axes_of(array, layout.axes)
     frames = array.transpose(axis_order(axes, "thwc"))
-    if (layout.mean, layout.std) != (Layout.mean, Layout.std):
+    if (layout.mean, layout.std) != (Pixels.mean, Pixels.std):
         frames = frames * np.array(layout.std, np.float32) + np.array(layout.mean, np.float32)
     # A copy, because later ops write in place and the user's op may have returned an array that it keeps.
     frames = np.array(frames, np.uint8 if frames.dtype == np.uint8 else np.float32, order="C")
@@ -58,7 +58,7 @@ def _axes_of(array: np.ndarray, expected: Axes) -> Axes:
     raise ValueError(f'results["imgs"] must hold RGB frames, and has the shape {array.shape}.')
 
 
-def _fast_pathway(imgs: Any, layout: Layout) -> np.ndarray:
+def _fast_pathway(imgs: Any, layout: Pixels) -> np.ndarray:
     slow, fast = (np.asarray(pathway) for pathway in imgs)
     derived = fast[:, layout.slow_frames(fast.shape[1])]
     if slow.shape != derived.shape or not np.allclose(slow, derived, atol=1e-5):

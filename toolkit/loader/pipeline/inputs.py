@@ -1,9 +1,11 @@
-"""What a pipeline returns: raw pixels, and how a model wants them."""
+"""What a pipeline makes and a model takes: pixels, or plain arrays."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -25,9 +27,55 @@ def axis_order(source: str, target: str) -> list[int]:
     return [source.index(axis) for axis in target]
 
 
+class Inputs(Protocol):
+    """How the raw views that a pipeline makes become a model's tensors. It runs on the device, and inside exports."""
+
+    @property
+    def stacks_views(self) -> bool:
+        """Whether an item's views are a leading axis, as for SlowFast, or follow each other in time."""
+
+    def item(self, views: np.ndarray) -> list[np.ndarray]:
+        """The float32 arrays that `dataset[i]` holds, from one sample's views."""
+
+    def tensors(self, views: paddle.Tensor) -> list[paddle.Tensor]:
+        """The model's inputs, with a row for each view. Traceable with a free number of views."""
+
+    def to_dict(self) -> dict[str, Any]: ...
+
+
 @dataclass(frozen=True)
-class Layout:
-    """How pixels become a model's inputs.
+class Arrays:
+    """Float32 arrays of fixed shapes. They travel end to end in one row, so a view is one array for every engine."""
+
+    shapes: Mapping[str, tuple[int, ...]]
+    stacks_views = True
+
+    @property
+    def width(self) -> int:
+        return sum(map(math.prod, self.shapes.values()))
+
+    def pack(self, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+        """`[V, width]`, from arrays with a leading axis of views."""
+        rows = [arrays[name].reshape(-1, math.prod(shape)) for name, shape in self.shapes.items()]
+        return np.concatenate(rows, axis=1, dtype=np.float32)
+
+    def item(self, views: np.ndarray) -> list[np.ndarray]:
+        return [array[0] if len(views) == 1 else array for array in self.tensors(views)]
+
+    def tensors(self, views: paddle.Tensor) -> list[paddle.Tensor]:
+        start, arrays = 0, []
+        for shape in self.shapes.values():
+            arrays.append(views[:, start : start + math.prod(shape)].reshape([-1, *shape]))
+            start += math.prod(shape)
+        return arrays
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"arrays": [[name, list(shape)] for name, shape in self.shapes.items()]}
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """Views of `[frames, height, width, 3]`.
 
     `mean` and `std` are in pixel units. With `slow_alpha`, a slow pathway of every alpha-th frame comes first.
     """
@@ -39,22 +87,16 @@ class Layout:
 
     @property
     def stacks_views(self) -> bool:
-        """Whether an item's views are a leading axis, as for SlowFast, or follow each other in time."""
         return self.slow_alpha is not None
 
     def to_dict(self) -> dict[str, Any]:
         return {**asdict(self), "mean": list(self.mean), "std": list(self.std)}
-
-    @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> Layout:
-        return cls(**{**stored, "mean": tuple(stored["mean"]), "std": tuple(stored["std"])})
 
     def slow_frames(self, frames: int) -> np.ndarray:
         """Which of a clip's frames the slow pathway sees."""
         return np.linspace(0, frames - 1, max(frames // (self.slow_alpha or 1), 1)).astype(np.int64)
 
     def item(self, pixels: np.ndarray) -> list[np.ndarray]:
-        """The normalised float32 arrays that `dataset[i]` holds, from pixels `[V, T, H, W, 3]`."""
         if not self.stacks_views:
             pixels = pixels.reshape(1, -1, *pixels.shape[2:])
         pathways = self.arrays(pixels)
@@ -69,8 +111,7 @@ class Layout:
             return [clips]
         return [clips.take(self.slow_frames(pixels.shape[1]), axis=self._time_axis()), clips]
 
-    def inputs(self, pixels: paddle.Tensor) -> list[paddle.Tensor]:
-        """A model's inputs from pixels `[N, T, H, W, 3]`, on their device. Traceable with a free N."""
+    def tensors(self, pixels: paddle.Tensor) -> list[paddle.Tensor]:
         import paddle
 
         if paddle.in_dynamic_mode() and pixels.place.is_cpu_place() and not pixels.is_dist():
@@ -95,7 +136,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Clip:
-    """One sample: pixels `[V, T, H, W, 3]`, uint8 unless a user's op made them float32."""
+    """One sample: pixels `[V, T, H, W, 3]`, uint8 unless a user's op made them float32; or rows of `Arrays`."""
 
     pixels: np.ndarray
-    layout: Layout
+    inputs: Inputs

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from toolkit.loader.pipeline.draft import Draft
-from toolkit.loader.pipeline.inputs import Layout
+from toolkit.loader.pipeline.inputs import Arrays, Pixels
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(gt=0, le=1)]
@@ -39,8 +39,10 @@ class Outline:
     """Width and height, if they do not depend on the sample."""
     short_side: int | None = None
     """The least that the short side can be, if an op has set it."""
-    layout: Layout = field(default_factory=lambda: Layout(axes="thwc"))
+    layout: Pixels = field(default_factory=lambda: Pixels(axes="thwc"))
     """The normalising and the order of axes that PaddleVideo would have applied by now."""
+    arrays: Arrays | None = None
+    """Set by an op that gives the model plain arrays in place of pixels."""
     arranged: bool = False
     """Whether an op has chosen the order of axes."""
     container: Container = "images"

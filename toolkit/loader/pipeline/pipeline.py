@@ -12,7 +12,7 @@ import numpy as np
 from toolkit.errors import ConfigError, ReelkitError
 from toolkit.loader.media.source import ArraySource, FrameSource
 from toolkit.loader.pipeline.draft import Draft
-from toolkit.loader.pipeline.inputs import Clip, ClipShape, Layout
+from toolkit.loader.pipeline.inputs import Clip, ClipShape, Inputs, Pixels
 from toolkit.loader.pipeline.op import GeometryOp, Op, Outline, PixelOp
 from toolkit.loader.pipeline.user_op import UserOp
 from toolkit.loader.pipeline.view import Filter, View
@@ -24,7 +24,7 @@ _TRIAL_SHAPES = ((64, 256, 340, 3), (64, 360, 288, 3))
 class _Product(NamedTuple):
     frames: int
     size: tuple[int, int] | None
-    layout: Layout
+    inputs: Inputs
 
 
 @dataclass
@@ -54,8 +54,10 @@ class Pipeline:
             except ValueError as error:
                 raise ConfigError(f"{where}, {op.name}: {error}") from None
             self._own_height = outline.size[1] if outline.size else self._own_height
-        layout = outline.layout if outline.arranged else replace(outline.layout, axes="tchw")
-        self._planned = _Product(outline.frames, outline.size and (outline.size[1], outline.size[0]), layout)
+        self.layout: Pixels = outline.layout if outline.arranged else replace(outline.layout, axes="tchw")
+        """The pixels as the built-in ops arrange them. `inputs` also allows for a user's ops, and for arrays."""
+        self._arrays, size = outline.arrays, outline.size and (outline.size[1], outline.size[0])
+        self._planned = _Product(outline.frames, size, self._arrays or self.layout)
         self.short_side = outline.useful_side
         """The longest short side of a source that still adds detail, if there is a limit."""
         self.pixel_ops = [op.name for op in ops if isinstance(op, PixelOp | UserOp)]
@@ -74,14 +76,21 @@ class Pipeline:
         return self._product.size
 
     @property
-    def layout(self) -> Layout:
-        return self._product.layout
+    def inputs(self) -> Inputs:
+        return self._product.inputs
+
+    @property
+    def view_shape(self) -> tuple[int | None, ...]:
+        """None stands for a side that follows the source's."""
+        return (self._arrays.width,) if self._arrays else (self.frames, *(self.size or (None, None)), 3)
 
     def describe(self) -> list[str]:
         """A line for each op, and one for what comes out."""
         size = f"{self.size[1]} x {self.size[0]}" if self.size else "a size that follows the source's"
         frames = "1 frame" if self.frames == 1 else f"{self.frames} frames"
-        return [*(op.describe() for op in self._ops), f"-> {frames} of {size}, as {self.layout.axes}"]
+        inputs = self.inputs
+        made = f"{frames} of {size}, as {inputs.axes}" if isinstance(inputs, Pixels) else inputs.to_dict()["arrays"]
+        return [*(op.describe() for op in self._ops), f"-> {made}"]
 
     def run(
         self,
@@ -97,6 +106,8 @@ class Pipeline:
         draft = self._draft(source, rng, shape, views)
         draft.exact, draft.label = exact, label
         self._apply(self._steps, draft)
+        if self._arrays:
+            return Clip(self._arrays.pack(draft.arrays), self._arrays)
         return Clip(draft.pixels(), draft.layout)
 
     def plan(
@@ -116,7 +127,7 @@ class Pipeline:
         self, source: FrameSource, rng: np.random.Generator, shape: ClipShape | None, views: tuple[int, int] | None
     ) -> Draft:
         zoom = shape.crop / self._own_height if shape and self._own_height else 1.0
-        return Draft(source, rng, self._planned.layout, shape, zoom, *(views or (1, 1)))
+        return Draft(source, rng, self.layout, shape, zoom, *(views or (1, 1)))
 
     def _apply(self, ops: Sequence[Op], draft: Draft) -> None:
         path = draft.source.path
@@ -131,7 +142,7 @@ class Pipeline:
 
     @cached_property
     def _product(self) -> _Product:
-        if not any(isinstance(op, UserOp) for op in self._ops):
+        if self._arrays or not any(isinstance(op, UserOp) for op in self._ops):
             return self._planned
         blanks = [ArraySource(np.broadcast_to(np.uint8(0), shape)) for shape in _TRIAL_SHAPES]
         try:
@@ -140,4 +151,4 @@ class Pipeline:
             # The op needs a real sample; a real fault will show on the first one, with its path.
             return self._planned
         frames, height, width = first.pixels.shape[1:4]
-        return _Product(frames, (height, width) if second.pixels.shape[2:4] == (height, width) else None, first.layout)
+        return _Product(frames, (height, width) if second.pixels.shape[2:4] == (height, width) else None, first.inputs)

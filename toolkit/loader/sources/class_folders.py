@@ -8,16 +8,16 @@ from typing import Literal
 from pydantic import PositiveInt
 
 from toolkit.errors import DataError
-from toolkit.loader.dataset import Content
 from toolkit.loader.media.source import ImageSource
 from toolkit.loader.sources.folders import scan_classes
+from toolkit.loader.sources.samples import Content, Reader
 from toolkit.registry import DATASETS
 
 logger = logging.getLogger(__name__)
 
 
 @DATASETS.register()
-class FolderDataset:
+class FolderDataset(Reader):
     """`root/<class>/*`: all of it, only the paths in DATASET.held_out, or the rest."""
 
     def __init__(

@@ -9,16 +9,16 @@ from typing import Any
 from pydantic import NonNegativeInt, PositiveInt
 
 from toolkit.errors import DataError
-from toolkit.loader.dataset import Content
 from toolkit.loader.media.source import FrameFolderSource, ImageSource
 from toolkit.loader.sources.labels import are_names, in_class_order
 from toolkit.loader.sources.lists import Listing, find_base, list_rows, possible_bases, read_list
+from toolkit.loader.sources.samples import Content, Reader
 from toolkit.registry import DATASETS
 
 _ROWS_THAT_TELL = 1000
 
 
-class ListedFiles:
+class ListedFiles(Reader):
     """`num_retries` is accepted and unused: PaddleVideo retries with another sample, which we never do."""
 
     counted = False
@@ -41,7 +41,7 @@ class ListedFiles:
         return self._listing.labels
 
     @cached_property
-    def class_names(self) -> list[str] | None:
+    def class_names(self) -> list[str] | None:  # type: ignore[override]
         """The names that the list uses as labels. A list of ids is not read to its end for this."""
         first = [label for _, _, label in islice(list_rows(self.file, self.counted, self._exists), _ROWS_THAT_TELL)]
         return in_class_order(self.labels) if are_names(first) else None

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import NonNegativeInt
 
 from toolkit.errors import ConfigError, DataError
-from toolkit.loader.dataset import Content
+from toolkit.loader.sources.samples import Content, Reader
 from toolkit.registry import DATASETS
 
 _FIELDS = {1: "channels", 2: "height", 3: "width", 4: "data", 5: "label", 7: "encoded"}
@@ -31,11 +31,10 @@ class Datum(NamedTuple):
 
 
 @DATASETS.register()
-class LMDBDataset:
+class LMDBDataset(Reader):
     def __init__(self, file_path: Path, label_offset: NonNegativeInt = 0) -> None:
         self.file = Path(os.path.expanduser(file_path))
         self.label_offset = label_offset
-        self.class_names = None
         self._database = _Database.at(self.file)
         self._keys: list[bytes] = []
         self.labels: list[int] = []
@@ -45,8 +44,6 @@ class LMDBDataset:
 
     def path(self, index: int) -> str:
         return f"{self.file}:{self._keys[index].decode(errors='backslashreplace')}"
-
-    origin = path
 
     def load(self, index: int) -> Content:
         datum = self._parse(index, self._database.get(self._keys[index]))

@@ -3,11 +3,12 @@
 import numpy as np
 from pydantic import PositiveInt
 
+from toolkit.loader.sources.samples import Reader
 from toolkit.registry import DATASETS
 
 
 @DATASETS.register()
-class SyntheticDataset:
+class SyntheticDataset(Reader):
     """One block of noise serves every sample, so nothing is read or decoded. The pipeline still runs."""
 
     def __init__(

@@ -10,6 +10,7 @@ from pydantic import Field, PositiveInt
 from toolkit.modeling.losses import CrossEntropyLoss, smoothed, soft_target
 from toolkit.registry import HEADS, LOSSES
 from toolkit.runtime import ranks
+from toolkit.target import Target
 
 ClassCount = Annotated[int, Field(ge=2)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
@@ -31,7 +32,7 @@ class BaseHead(nn.Layer):
         super().__init__()
         self.num_classes = num_classes
         self.in_channels = in_channels
-        self.loss_func = LOSSES.build(loss_cfg or {"name": "CrossEntropyLoss"}, where="MODEL.head.loss_cfg")
+        self.loss_func = LOSSES.build(loss_cfg or {"name": Target.loss}, where="MODEL.head.loss_cfg")
         self.ls_eps = ls_eps
 
     def loss(

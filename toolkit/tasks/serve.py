@@ -1,4 +1,4 @@
-"""Binds the port and runs the app until a signal ends it."""
+"""--serve: binds the port and runs the app until a signal ends it."""
 
 import ipaddress
 import logging

@@ -1,0 +1,159 @@
+"""Writes an export, and lets it into the output folder only once it has passed its trial."""
+
+import json
+import logging
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import datetime, timezone
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from toolkit import __version__
+from toolkit.config.node import Config, with_values
+from toolkit.config.write import stated
+from toolkit.errors import ConfigError, JobError, suggest
+from toolkit.exporting.child import convert_to_onnx, in_fresh_process
+from toolkit.exporting.trial import Trial
+from toolkit.inference.engine import eager_engine, trained_model
+from toolkit.inference.preprocessing import Preprocessing
+from toolkit.inference.runners import INPUT, Outputs
+from toolkit.loader.media.source import ArraySource
+from toolkit.modeling.contract import Classifier
+from toolkit.runs.description import Description, Location
+from toolkit.runs.exports import FILES, ExportFile, Format, Input, checksums, description_name, is_export
+
+log = logging.getLogger(__name__)
+
+_SECONDS_TO_CONVERT = 3600
+_FIRST_PYTHON_WITHOUT_CONVERTER = (3, 13)
+_TRIAL_FRAMES = 16
+
+
+def write_export(cfg: Config, weights: Location, format: Format, folder: Path) -> None:
+    preprocessing, description = Preprocessing(cfg), Description.of_weights(weights)
+    pipeline, target = preprocessing.pipeline, description.target_under(cfg, weights, from_data=False)
+    # Neither the converter nor oneDNN takes NHWC layers. The weights are the same in both orders.
+    given = description.network_under(cfg)
+    network = with_values(given, "data_format", lambda order: "NCHW" if order == "NHWC" else order)
+    inputs = pipeline.inputs if network == given else replace(pipeline.layout, axes="tchw")
+    engine = eager_engine(model := trained_model(network, weights), target, pipeline)
+    if format == "onnx" and None in pipeline.view_shape:
+        _refuse_shift(model)
+    batches = _trial_inputs(preprocessing)
+    trial, dtype = Trial(engine, inputs, batches), batches[0].dtype.name
+    data = stated(cfg)["DATASET"] | {key: (description.trained_on or {}).get(key) for key in ("train", "held_out")}
+
+    from toolkit.exporting.graph import Deployed, trace
+
+    with _staging(folder) as staged:
+        trace(Deployed(model, inputs), staged, pipeline.view_shape, dtype)
+        difference, onednn = _finish_onnx(staged, trial) if format == "onnx" else _finish_paddle(staged, trial)
+        graph = ExportFile(
+            format=format,
+            model_name=cfg.model_name,
+            reelkit_version=__version__,
+            created=datetime.now(timezone.utc),
+            sha256=checksums(staged, format),
+            input=Input(name=INPUT, dtype=dtype, frames=pipeline.frames, size=pipeline.size),
+            outputs=list(Outputs._fields),
+            scores_are_probabilities=model.returns_probabilities,
+            onednn=onednn,
+            layout=pipeline.inputs.to_dict(),
+            steps=pipeline.describe(),
+            config=preprocessing.config,
+            class_names=engine.target.class_names,
+            trained_on=data | {"class_names": target.names, "label_list": None},
+        )
+        _publish(staged, folder, graph)
+    log.info("Run in a fresh process, the %s graph gave the model's probabilities within %.1e.", format, difference)
+
+
+def check_request(weights: Location, format: str) -> None:
+    if not weights or is_export(weights):
+        raise ConfigError("Exporting needs a file of trained weights. Give it with -w FILE.")
+    if format not in FILES:
+        raise ConfigError(f"There is no export format '{format}'. {suggest(format, FILES)}")
+    if format != "onnx" or (find_spec("paddle2onnx") and find_spec("onnxruntime")):
+        return
+    if sys.version_info >= _FIRST_PYTHON_WITHOUT_CONVERTER and not find_spec("paddle2onnx"):
+        raise ConfigError(
+            "The ONNX converter, paddle2onnx, has no build for Python 3.13. Export under Python 3.10 to 3.12 "
+            "(the result also runs under 3.13), or use --format paddle."
+        )
+    raise ConfigError("--format onnx needs the converter and a runtime: pip install paddle2onnx onnxruntime")
+
+
+def _refuse_shift(model: Classifier) -> None:
+    from toolkit.modeling.layers import TemporalShift
+
+    if any(isinstance(layer, TemporalShift) and layer.num_seg > 1 for layer in model.sublayers()):
+        raise ConfigError(
+            "ONNX takes the temporal shift only at a fixed frame size, and PIPELINE.test does not crop. "
+            "Add a CenterCrop to it, or use --format paddle."
+        )
+
+
+def _trial_inputs(preprocessing: Preprocessing) -> list[np.ndarray]:
+    """One view of an upright video, then two samples of two views each of wide ones."""
+    upright = preprocessing.clip(_drifting_texture(0, (240, 320))).pixels[:1]
+    wide = np.stack([preprocessing.clip(_drifting_texture(seed, (320, 240))).pixels[0] for seed in range(1, 5)])
+    return [upright[None], wide.reshape(2, 2, *wide.shape[1:])]
+
+
+def _drifting_texture(seed: int, size: tuple[int, int]) -> ArraySource:
+    coarse = np.random.default_rng(seed).integers(0, 256, (6 * seed + 6, 6 * seed + 6, 3), np.uint8)
+    texture = np.asarray(Image.fromarray(coarse).resize(size, Image.Resampling.BICUBIC))
+    return ArraySource([np.roll(texture, (seed * step, 4 * step), axis=(0, 1)) for step in range(_TRIAL_FRAMES)])
+
+
+def _finish_onnx(staged: Path, trial: Trial) -> tuple[float, bool]:
+    try:
+        in_fresh_process(convert_to_onnx, staged, seconds=_SECONDS_TO_CONVERT)
+    except JobError as error:
+        advice = "docs/export.md lists the ops to avoid. Or use --format paddle."
+        raise JobError(f"The conversion to ONNX failed; {error}\n{advice}") from error
+    return trial.check(staged, "onnx"), False
+
+
+def _finish_paddle(staged: Path, trial: Trial) -> tuple[float, bool]:
+    try:
+        return trial.check(staged, "paddle", onednn=True), True
+    except JobError as error:
+        log.info("oneDNN fails on this graph, so it is tried with Paddle's plain kernels.")
+        log.debug("%s", error)
+    return trial.check(staged, "paddle"), False
+
+
+@contextmanager
+def _staging(folder: Path) -> Iterator[Path]:
+    """A scratch folder on the same disk as `folder`, from which a file moves in one step."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".staging-", dir=folder) as staged:
+            yield Path(staged)
+    except OSError as error:
+        raise JobError(f"Could not write to {folder}: {error.strerror}. Choose another: -o output_dir=DIR.") from error
+    except JobError as error:
+        raise JobError(f"{error}\nNothing was exported.") from error
+    finally:
+        with suppress(OSError):
+            folder.rmdir()  # Only if it is empty.
+
+
+def _publish(staged: Path, folder: Path, graph: ExportFile) -> None:
+    names = [*FILES[graph.format], description_name(graph.format)]
+    (staged / names[-1]).write_text(
+        json.dumps(graph.model_dump(), indent=2, default=datetime.isoformat), encoding="utf-8"
+    )
+    for name in names:
+        with open(staged / name, "r+b") as file:
+            os.fsync(file.fileno())
+    for name in names:
+        os.replace(staged / name, folder / name)

@@ -1,0 +1,48 @@
+"""From one split of a config to its Samples."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from toolkit.config.data_keys import COPIED_TO_SPLITS
+from toolkit.config.node import Config
+from toolkit.errors import ConfigError, DataError
+from toolkit.loader.sources.labels import Labelling, read_label_list
+from toolkit.loader.sources.samples import Reader, Samples, UsersDataset, UsersReader, as_list
+from toolkit.registry import DATASETS
+
+
+def build_reader(source: Mapping[str, Any], where: str) -> Reader:
+    """The registered dataset. It gets a key that every split has only if its constructor names it."""
+    arguments = source.copy() if isinstance(source, Config) else Config(source)
+    offered = {key: arguments.pop(key) for key in ("test_mode", *COPIED_TO_SPLITS) if key in arguments}
+    built = DATASETS.build(arguments, where, key="format", offered=offered)
+    if isinstance(built, Reader):
+        return built
+    if not isinstance(built, UsersDataset):
+        raise ConfigError(f"{where}: {source['format']} needs a `labels` attribute and a `load(index)` method.")
+    return UsersReader(built, where)
+
+
+def read_samples(source: Mapping[str, Any], where: str, count_key: str) -> Samples:
+    reader = build_reader(source, where)
+    labels = as_list(reader.labels)
+    if not labels:
+        raise DataError(f"{where}: {source['format']} has no samples.")
+    own, count = reader.class_names, source.get("num_classes")
+    named = own is not None and isinstance(labels[0], str)
+    names = source.get("class_names") or listed_names(source)
+    if not names and own and named and source.get("test_mode") and count and len(own) < count:
+        raise DataError(
+            f"{where} names {len(own)} of the {count} classes, so their ids are unknown. "
+            "Set DATASET.label_list or DATASET.class_names."
+        )
+    class_names = list(names or own or ()) or None
+    ids = Labelling(count, class_names, reader.label_offset, where, count_key).ids(labels, reader.origin, named=named)
+    return Samples(reader, np.arange(len(ids)), ids, class_names)
+
+
+def listed_names(section: Mapping[str, Any]) -> list[str]:
+    return read_label_list(Path(section["label_list"]).expanduser()) if section.get("label_list") else []

@@ -1,0 +1,51 @@
+"""What a finished run gives back, and keeps in `summary.json`."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from toolkit.runtime.files import atomic_write
+
+SUMMARY, SUMMARY_VERSION = "summary.json", 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What `fit` and `train_model` return.
+
+    Attributes:
+        weights: The best weights.
+        report: The run's `report.html`.
+        config: The `config.yaml` that repeats the run.
+        recipe: The model, in words.
+        samples: How many training and validation samples were `found`, and how many were `used`.
+        validation: `samples`, `top1`, its 95% interval `low` to `high`, and `loss`. None without validation.
+        estimate: After a fit, the accuracy that cross-validation on the training set expects.
+        example: The path of a sample to try the model on.
+    """
+
+    weights: Path
+    report: Path
+    config: Path
+    recipe: str
+    samples: dict[str, int]
+    validation: dict[str, Any] | None = None
+    estimate: dict[str, Any] | None = None
+    example: str = ""
+
+    def write_summary(self) -> None:
+        values = {"version": SUMMARY_VERSION, "weights": str(self.weights.absolute()), "recipe": self.recipe}
+        values |= {"samples": self.samples, "validation": self.validation}
+        _write(self.config.with_name(SUMMARY), values | ({"estimate": self.estimate} if self.estimate else {}))
+
+
+def repoint_summary(folder: Path) -> None:
+    """After a run has moved to `folder`, its summary must not name the weights that take their place."""
+    values = json.loads((folder / SUMMARY).read_bytes())
+    _write(folder / SUMMARY, values | {"weights": str(folder.absolute() / Path(values["weights"]).name)})
+
+
+def _write(path: Path, values: dict[str, Any]) -> None:
+    with atomic_write(path, "w") as file:
+        file.write(json.dumps(values, indent=2) + "\n")
