@@ -45,7 +45,8 @@ def run(flags: Namespace, words: list[str]) -> int:
     if flags.data:
         from toolkit.loader.given_data import with_data
 
-        cfg = with_data(cfg, flags.data, trained_on=_trained_on(cfg, flags), training=name not in _TESTS)
+        trained_on = _trained_on(cfg, flags)
+        cfg = with_data(cfg, flags.data, group=flags.group, trained_on=trained_on, training=name not in _TESTS)
     task = TASKS.get(name)
     try:
         result = task(cfg, **_options(flags, name))
@@ -111,7 +112,7 @@ def _train_without_config(flags: Namespace, overrides: list[str]) -> int:
     for flag in (*_TASK_OPTIONS, "nproc"):
         if getattr(flags, flag):
             raise ConfigError(f"--{flag} needs a config. Run without it once, then give -c its config.yaml.")
-    _print(of_fit(fit(flags.data, flags.budget or 5, overrides=overrides)))
+    _print(of_fit(fit(flags.data, flags.budget or 5, flags.group, overrides=overrides)))
     return 0
 
 

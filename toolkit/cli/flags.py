@@ -24,6 +24,7 @@ _APPLIES_TO = {
     "format": ("export", "task"),
     "budget": ("train",),
     "data": ("train", "test", "dry_run", "check", "task"),
+    "group": ("train", "test", "dry_run", "check", "task"),
     "nproc": ("train", "test", "dry_run", "task"),
 }
 
@@ -46,7 +47,7 @@ def parse_flags(words: Sequence[str]) -> argparse.Namespace:
         parser.error("give a folder of clips (--data DIR) or a config (-c CONFIG)")
     if flags.budget and (flags.config or flags.weights):
         parser.error("--budget picks a recipe, so it takes neither -c nor -w")
-    for flag, needed in (("stride", "window"), ("amp_level", "amp")):
+    for flag, needed in (("stride", "window"), ("amp_level", "amp"), ("group", "data")):
         if getattr(flags, flag) and not getattr(flags, needed):
             parser.error(f"--{flag} needs --{needed}")
     return flags
@@ -83,7 +84,8 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="a .pdparams file or URL; or an export, for --test, --predict and --serve",
     )
-    add("--data", metavar="DIR", help="class folders, in place of the config's splits")
+    add("--data", metavar="PATH", help="class folders or a table, in place of the config's splits")
+    add("--group", metavar="PATTERN", help="a regular expression that finds each file's person or source in its name")
     add("--nproc", type=_positive(int), metavar="N", help="run N ranks on this machine")
     add("--seed", type=int, metavar="N", help="the seed of all randomness")
     add("--trust_imports", action="store_true", help="run the Python files that the weights' config names")

@@ -19,7 +19,12 @@ _VIEW_KEYS = ("num_ensemble_views", "num_spatial_crops")
 
 
 def with_data(
-    cfg: Config, folder: str | os.PathLike[str], *, trained_on: Mapping[str, Any] | None = None, training: bool = True
+    cfg: Config,
+    folder: str | os.PathLike[str],
+    *,
+    group: str | None = None,
+    trained_on: Mapping[str, Any] | None = None,
+    training: bool = True,
 ) -> Config:
     """Class ids and a held-out split are reused from `trained_on`, an earlier run's DATASET, or else from `cfg`."""
     root = Path(os.path.abspath(os.path.expanduser(folder)))

@@ -1,5 +1,6 @@
 """A training run's report.html."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -9,7 +10,9 @@ import numpy as np
 
 from toolkit.config.node import Config
 from toolkit.inference.evaluate import Evaluation
+from toolkit.loader.batch import Failure
 from toolkit.loader.dataset import Dataset
+from toolkit.report.findings import Findings
 from toolkit.report.page import Markup, section, tag, tile, write_page
 from toolkit.report.sections import Part, accuracy_tiles, evaluation_parts
 from toolkit.report.strips import strips
@@ -26,7 +29,13 @@ _CHARTS = {
 
 
 def write_training_report(
-    cfg: Config, train_dataset: Dataset, evaluation: Evaluation | None = None, valid_dataset: Dataset | None = None
+    cfg: Config,
+    train_dataset: Dataset,
+    evaluation: Evaluation | None = None,
+    valid_dataset: Dataset | None = None,
+    *,
+    unreadable: Sequence[Failure] = (),
+    findings: Findings | None = None,
 ) -> None:
     """`evaluation` is that of the best weights on `valid_dataset`, if the run validated."""
     folder = Path(cfg.output_dir)

@@ -1,6 +1,7 @@
 """What a finished run gives back, and keeps in `summary.json`."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ class Result:
         validation: `samples`, `top1`, its 95% interval `low` to `high`, and `loss`. None without validation.
         estimate: After a fit, the accuracy that cross-validation on the training set expects.
         example: The path of a sample to try the model on.
+        cautions: Sentences that say why the model should not be trusted yet, such as a class that it mostly misses.
     """
 
     weights: Path
@@ -33,6 +35,7 @@ class Result:
     validation: dict[str, Any] | None = None
     estimate: dict[str, Any] | None = None
     example: str = ""
+    cautions: Sequence[str] = ()
 
     def write_summary(self) -> None:
         values = {"version": SUMMARY_VERSION, "weights": str(self.weights.absolute()), "recipe": self.recipe}

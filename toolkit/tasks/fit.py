@@ -68,7 +68,7 @@ class _Job:
         return self._available[name]
 
 
-def fit(data: Location, budget: float = 5, *, overrides: Sequence[str] = ()) -> Result:
+def fit(data: Location, budget: float = 5, group: str | None = None, *, overrides: Sequence[str] = ()) -> Result:
     """Train a classifier with no config, as `--data` does. The run goes to `output/<the folder's name>`.
 
     Args:
