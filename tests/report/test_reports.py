@@ -1,4 +1,5 @@
 import base64
+import errno
 import io
 import json
 import shutil
@@ -136,7 +137,19 @@ def test_a_failure_costs_only_its_own_part(tmp_path, monkeypatch, caplog):
     assert "could not be drawn" in text and "Precision" in text and "ZeroDivisionError" in caplog.text
 
 
-def test_a_report_that_cannot_be_written_is_only_a_warning(tmp_path, caplog):
+def test_a_full_disk_leaves_no_earlier_models_page(tmp_path, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    arguments = run_config(tmp_path), dataset_of(["a", "b"], 4), made_up_evaluation(["a", "b"], 4)
+    write_test_report(*arguments)
+    monkeypatch.setattr("toolkit.report.page.atomic_write", full)
+    with pytest.raises(OSError, match="No space"):
+        write_test_report(*arguments)
+    assert not (tmp_path / "test" / "report.html").exists()
+
+
+def test_a_training_report_that_cannot_be_written_is_only_a_warning(tmp_path, caplog):
     (tmp_path / "report.html").mkdir()
     write_training_report(run_config(tmp_path, seed=0), None)
     assert "Could not write" in caplog.text

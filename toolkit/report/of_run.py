@@ -1,5 +1,6 @@
 """A training run's report.html."""
 
+import logging
 from collections.abc import Sequence
 from datetime import timedelta
 from functools import partial
@@ -18,6 +19,8 @@ from toolkit.report.sections import Part, accuracy_tiles, evaluation_parts
 from toolkit.report.strips import strips
 from toolkit.runs.folder import read_history
 from toolkit.target import Target
+
+log = logging.getLogger(__name__)
 
 _EXAMPLES = 6
 # Each chart's series, by the key of metrics.jsonl that holds them.
@@ -47,7 +50,10 @@ def write_training_report(
     ]
     names = [cfg.MODEL.get("framework"), *((cfg.MODEL.get(part) or {}).get("name") for part in ("backbone", "head"))]
     subtitle = " · ".join(str(name) for name in [*names, folder] if name)
-    write_page(folder / "report.html", f"{cfg.model_name}: training report", subtitle, parts)
+    try:
+        write_page(folder / "report.html", f"{cfg.model_name}: training report", subtitle, parts)
+    except OSError as error:  # The weights are saved, and the run must not fail over their report.
+        log.warning("Could not write %s: %s", folder / "report.html", error.strerror)
 
 
 def _headline(folder: Path, evaluation: Evaluation | None) -> Markup:

@@ -45,22 +45,20 @@ def section(title: str, note: str, *content: Markup) -> Markup:
 
 
 def write_page(path: Path, title: str, subtitle: str, parts: Iterable[Callable[[], Markup | None]]) -> None:
-    """Never raises: a report comes after the real work, which a failure to draw it must not lose."""
-    try:
-        head = tag(
-            "head",
-            tag("meta", charset="utf-8"),
-            tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-            tag("meta", **{"http-equiv": "Content-Security-Policy"}, content=_POLICY),
-            tag("title", title),
-            tag("style", Markup((files(__package__) / "style.css").read_text(encoding="utf-8"))),
-        )
-        header = tag("header", tag("h1", title), tag("p", subtitle, class_="note"))
-        page = tag("html", head, tag("body", tag("main", header, *map(_drawn, parts))), lang="en")
-        with atomic_write(path, "w", durable=False) as file:
-            file.write(f"<!doctype html>\n{page}\n")
-    except Exception as error:
-        log.warning("Could not write %s: %s", path, error)
+    """Raises OSError if the page cannot be written. An earlier page goes first, since it is of another model."""
+    path.unlink(missing_ok=True)
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("meta", **{"http-equiv": "Content-Security-Policy"}, content=_POLICY),
+        tag("title", title),
+        tag("style", Markup((files(__package__) / "style.css").read_text(encoding="utf-8"))),
+    )
+    header = tag("header", tag("h1", title), tag("p", subtitle, class_="note"))
+    page = tag("html", head, tag("body", tag("main", header, *map(_drawn, parts))), lang="en")
+    with atomic_write(path, "w", durable=False) as file:
+        file.write(f"<!doctype html>\n{page}\n")
 
 
 def _drawn(part: Callable[[], Markup | None]) -> Markup:
