@@ -14,8 +14,8 @@ from toolkit.inference.engine import open_engine
 from toolkit.inference.preprocessing import Preprocessing
 from toolkit.inference.stored_config import model_config
 from toolkit.inference.windows import Window, check_window, video_excerpts, windows_of
-from toolkit.loader.dataset import is_video
 from toolkit.loader.media.excerpt import Excerpt
+from toolkit.loader.media.kinds import needs_ffmpeg
 from toolkit.loader.media.source import ArraySource, FrameSource
 from toolkit.loader.media.video import VideoReader
 from toolkit.loader.pipeline.inputs import Inputs
@@ -81,7 +81,7 @@ class Predictor:
         if isinstance(source, VideoReader):
             windows = windows_of(source.times, source.fps, window, stride)
             yield from video_excerpts(source, windows, self._preprocessing.frames_read)
-        elif isinstance(source, str | os.PathLike) and is_video(source):
+        elif isinstance(source, str | os.PathLike) and needs_ffmpeg(source):
             with VideoReader(source) as video:
                 yield from self._excerpts(video, window, stride)
         else:

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from toolkit.errors import DataError
-from toolkit.loader.dataset import Dataset, is_video
+from toolkit.loader.dataset import Dataset
 from toolkit.loader.media.cache import DEFAULT_BUDGET_GB, FrameCache, choose_cache
+from toolkit.loader.media.kinds import needs_ffmpeg
 
 _SAMPLES_PROBED = 16
 
@@ -28,7 +29,7 @@ def cache_for(dataset: Dataset, source: Mapping[str, Any]) -> FrameCache | None:
 
 def _is_readable_video(path: str) -> bool:
     try:
-        return is_video(path)
+        return needs_ffmpeg(path)
     except DataError:
         return False
 

@@ -10,7 +10,7 @@ import numpy as np
 from toolkit.errors import DataError, ReelkitError
 from toolkit.loader.media.cache import FrameCache
 from toolkit.loader.media.excerpt import between
-from toolkit.loader.media.images import is_still_image
+from toolkit.loader.media.kinds import needs_ffmpeg
 from toolkit.loader.media.source import ArraySource, FrameSource, ImageSource, VideoSource, open_source
 from toolkit.loader.pipeline.build import Pipeline, evaluation_rng
 from toolkit.loader.pipeline.inputs import Clip, ClipShape
@@ -94,8 +94,6 @@ class Dataset:
             return ImageSource(content, self.path(index))
         if not isinstance(content, str | os.PathLike):
             return content
-        return VideoSource(content, verify=True) if verify and is_video(content) else open_source(content, cache=cache)
-
-
-def is_video(path: str | os.PathLike[str]) -> bool:
-    return not os.path.isdir(path) and not is_still_image(os.fspath(path))
+        return (
+            VideoSource(content, verify=True) if verify and needs_ffmpeg(content) else open_source(content, cache=cache)
+        )

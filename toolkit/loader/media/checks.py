@@ -4,11 +4,13 @@ import operator
 import os
 import stat
 from collections.abc import Iterable
+from contextlib import suppress
 
 from toolkit.errors import DataError
 
 MAX_VIDEO_PIXELS = 8192 * 4608  # Above 8K cinema. A decoder holds up to 16 frames at once.
 MAX_IMAGE_PIXELS = 12288 * 10240  # Above a 108-megapixel camera.
+_LONGEST_LFS_POINTER = 1024
 
 
 def check_pixels(path: str, size: tuple[int, int], limit: int) -> None:
@@ -37,7 +39,15 @@ def check_file(path: str) -> os.stat_result:
         raise DataError(f"{path}: it is {'a folder, ' if stat.S_ISDIR(status.st_mode) else ''}not a regular file.")
     if not status.st_size:
         raise DataError(f"{path}: the file is empty. Copy or download it again.")
+    if status.st_size < _LONGEST_LFS_POINTER and _is_lfs_pointer(path):
+        raise DataError(f"{path}: it is a Git LFS pointer, not the file itself. Run `git lfs pull` in its repository.")
     return status
+
+
+def _is_lfs_pointer(path: str) -> bool:
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read().startswith(b"version https://git-lfs.")
+    return False
 
 
 def fingerprint(path: str) -> tuple[str, int, int]:

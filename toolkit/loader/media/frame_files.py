@@ -7,10 +7,8 @@ from functools import lru_cache
 
 from toolkit.errors import DataError
 from toolkit.loader.media.checks import cause
+from toolkit.loader.media.kinds import IMAGE_SUFFIXES
 
-IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".gif", ".avif"}
-)
 _NUMBER = re.compile(r"([0-9]+)")
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}|%\d*d")
 _DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)

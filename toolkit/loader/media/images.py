@@ -53,6 +53,10 @@ class EncodedImage:
         width, height = self._image.size
         self.size = (height, width) if self._turn and self._turn[0] else (width, height)
 
+    def __len__(self) -> int:
+        with self._decoding():
+            return 1 if self._image.format == "MPO" else getattr(self._image, "n_frames", 1)
+
     def decode(self, shrink: float = 1.0) -> np.ndarray:
         """[height, width, 3]. A JPEG comes at a half, a quarter or an eighth of its size, if `shrink` allows."""
         with self._decoding():

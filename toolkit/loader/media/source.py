@@ -1,7 +1,7 @@
 """One interface to the frames of a video, a frame folder, an image or an array."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 import cv2
@@ -10,18 +10,16 @@ import numpy as np
 from toolkit.errors import DataError
 from toolkit.loader.media.cache import FrameCache
 from toolkit.loader.media.checks import check_indices
-from toolkit.loader.media.frame_files import IMAGE_SUFFIXES as IMAGE_SUFFIXES
 from toolkit.loader.media.frame_files import frame_names
-from toolkit.loader.media.images import EncodedImage, is_still_image
+from toolkit.loader.media.images import EncodedImage
+from toolkit.loader.media.kinds import IMAGE_SUFFIXES as IMAGE_SUFFIXES
+from toolkit.loader.media.kinds import VIDEO_SUFFIXES as VIDEO_SUFFIXES
+from toolkit.loader.media.kinds import needs_ffmpeg
 from toolkit.loader.media.video import VideoReader
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-VIDEO_SUFFIXES = frozenset(
-    {".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".vob"}
-    | {".flv", ".wmv", ".asf", ".ogv", ".mxf", ".dv", ".y4m", ".h264", ".h265", ".hevc", ".gif"}
-)
 _ASSUMED_FPS = 30.0
 
 
@@ -73,11 +71,14 @@ class VideoSource(FrameSource):
         cache: FrameCache | None = None,
         confined: bool = False,
         verify: bool = False,
+        on_progress: Callable[[], None] | None = None,
     ) -> None:
         self.path = os.fspath(path)
         direct = confined or verify
         self._video = (
-            cache.open(self.path) if cache and not direct else VideoReader(path, confined=confined, verify=verify)
+            cache.open(self.path)
+            if cache and not direct
+            else VideoReader(path, confined=confined, verify=verify, on_progress=on_progress)
         )
         self.size, self.fps, self._count = self._video.size, self._video.fps, len(self._video)
 
@@ -167,10 +168,13 @@ class ArraySource(FrameSource):
         return [np.ascontiguousarray(self._frames[number]) for number in check_indices(self.path, indices, len(self))]
 
 
-def open_source(path: str | os.PathLike[str], cache: FrameCache | None = None, confined: bool = False) -> FrameSource:
+def open_source(
+    path: str | os.PathLike[str],
+    cache: FrameCache | None = None,
+    confined: bool = False,
+    on_progress: Callable[[], None] | None = None,
+) -> FrameSource:
     """A frame folder, an image or a video, whichever `path` is. A wrong extension does no harm."""
     if os.path.isdir(path):
         return FrameFolderSource(path)
-    if is_still_image(os.fspath(path)):
-        return ImageSource(path)
-    return VideoSource(path, cache, confined)
+    return VideoSource(path, cache, confined, on_progress=on_progress) if needs_ffmpeg(path) else ImageSource(path)
