@@ -19,6 +19,7 @@ class Limits(BaseModel):
     windows: PositiveInt = 600
     overlap: PositiveInt = 10
     requests: PositiveInt = 32
+    header_seconds: PositiveFloat = 10
     upload_seconds: PositiveFloat = 300
     work_seconds: PositiveFloat = 120
 

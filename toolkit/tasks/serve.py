@@ -19,12 +19,22 @@ _SECONDS_TO_FINISH = 30
 def serve(predictor: Predictor, *, host: str = "127.0.0.1", port: int = 8000, api_key: str | None = None) -> None:
     if not all(map(find_spec, ("fastapi", "uvicorn", "python_multipart"))):
         raise ConfigError("--serve needs a web server: pip install fastapi uvicorn python-multipart")
+    if api_key and (api_key != api_key.strip() or not api_key.isprintable()):
+        raise ConfigError("The API key has a space at one end or an invisible character, which clients cannot send.")
     import uvicorn
 
     from toolkit.serving.app import create_app
+    from toolkit.serving.connection import Connection
 
-    app = create_app(predictor, Limits.from_environment(), api_key)
-    config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=_SECONDS_TO_FINISH)
+    limits = Limits.from_environment()
+    config = uvicorn.Config(
+        create_app(predictor, limits, api_key),
+        http=Connection.under(limits),
+        ws="none",
+        log_level="warning",
+        access_log=False,
+        timeout_graceful_shutdown=_SECONDS_TO_FINISH,
+    )
     with _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
         if not api_key and not ipaddress.ip_address(address).is_loopback:
