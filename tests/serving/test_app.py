@@ -1,22 +1,23 @@
 import asyncio
+import base64
+import io
 import socket
 import tempfile
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from fastapi.testclient import TestClient
-from starlette.exceptions import HTTPException
+from PIL import Image
 
 from toolkit import ConfigError, Predictor
 from toolkit.serving.app import create_app
-from toolkit.serving.job import Job
 from toolkit.serving.limits import Limits
 from toolkit.tasks.serve import serve
 
 from support.deployed import tiny_weights
-from support.media import moving_frames, write_image, write_video
+from support.media import frame_number, moving_frames, write_image, write_video
 
 FORM = {"content-type": "multipart/form-data; boundary=b"}
 FORM_START = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a.mp4"\r\n\r\n'
@@ -65,18 +66,58 @@ def test_health_docs_and_page_need_no_key(predictor):
 
 
 @pytest.mark.parametrize(
-    ("headers", "status"),
+    ("key", "headers", "words"),
     [
-        ({}, 401),
-        ({"X-API-Key": "wrong"}, 401),
-        ({"X-API-Key": "sécret".encode()}, 401),
-        ({"X-API-Key": "secret"}, 200),
-        ({"Authorization": "Bearer secret"}, 200),
+        ("se-cret", {}, "needs its API key"),
+        ("se-cret", {"X-API-Key": "wrong"}, "The API key is wrong. Check"),
+        ("se-cret", {"X-API-Key": "se\N{EN DASH}cret".encode()}, "(EN DASH)"),
+        ("se-cret", {"X-API-Key": "se-cret"}, None),
+        ("se-cret", {"Authorization": "Bearer se-cret"}, None),
+        ("voilà", {"Authorization": "Bearer voilà".encode()}, None),  # Its last byte is a space in Latin-1.
     ],
 )
-def test_api_key(predictor, clip, headers, status):
-    with client_of(predictor, "secret") as client:
-        assert post(client, clip, headers).status_code == status
+def test_api_key(predictor, clip, key, headers, words):
+    with client_of(predictor, key) as client:
+        answer = post(client, clip, headers)
+    assert answer.status_code == (401 if words else 200)
+    assert not words or words in answer.json()["detail"]
+
+
+@pytest.mark.parametrize("key", ["secret\r", " ", "se\N{ZERO WIDTH SPACE}cret"])
+def test_a_key_that_nobody_could_send_is_refused(predictor, key):
+    with pytest.raises(ConfigError, match="The API key has"):
+        serve(predictor, port=0, api_key=key)
+
+
+def picture(frame):
+    return np.asarray(Image.open(io.BytesIO(base64.b64decode(frame["image"].removeprefix("data:image/jpeg;base64,")))))
+
+
+def test_frames_are_small_and_spread_over_the_video(predictor, tmp_path):
+    with client_of(predictor) as client:
+        frames = post(client, write_video(tmp_path / "a.avi", 9, size=(1280, 64), fps=4), frames=3).json()["frames"]
+        (still,) = post(client, write_image(tmp_path / "a.tif", (250, 0, 0), size=(100, 3200)), frames=3).json()[
+            "frames"
+        ]
+    assert [(frame["time"], frame_number(picture(frame))) for frame in frames] == [(0, 0), (1, 4), (2, 8)]
+    assert (picture(frames[0]).shape, picture(still).shape) == ((32, 640, 3), (640, 20, 3))
+    assert np.allclose(picture(still), (250, 0, 0), atol=4)
+
+
+def test_a_form_holds_one_file_and_little_else(predictor, clip):
+    file = ("file", ("a.mp4", clip.read_bytes()))
+    with client_of(predictor) as client:
+        assert client.post("/predict", files=[file], data={"camera": "7"}).status_code == 200
+        for files, data, status, words in [
+            ([file] * 2, {}, 422, "Send one file"),
+            ([file] * 5, {}, 400, "Send one file"),
+            ([file], dict.fromkeys(map(str, range(33)), "a"), 400, "Send one file"),
+            ([file], {"note": "a" * 2**17}, 400, "Send one file"),
+            ([("file", ("a" * 2**17, b"a"))], {}, 400, "Send one file"),
+            ([file], {"topk": "1"}, 422, "topk belongs in the URL"),
+        ]:
+            answer = client.post("/predict", files=files, data=data)
+            assert (answer.status_code, words in answer.json()["detail"]) == (status, True)
 
 
 def test_only_a_readable_upload_is_taken(predictor, clip):
@@ -155,12 +196,6 @@ def test_slow_work_is_answered_in_time(predictor, clip, held):
         held[1].set()
     assert answer.status_code == 503
     assert "0.2 seconds" in answer.text
-
-
-def test_a_job_gives_up_after_its_deadline(predictor, clip):
-    job = Job(predictor, Limits(), time.monotonic(), "a.mp4", topk=1, timeline=True, window=None, stride=None)
-    with clip.open("rb") as upload, pytest.raises(HTTPException, match="503"):
-        job.run(upload)
 
 
 def test_limits_come_from_the_environment(monkeypatch):

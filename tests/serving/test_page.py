@@ -1,17 +1,22 @@
+import base64
+import io
 import shutil
 
+import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from toolkit import Predictor
 
 from support.deployed import tiny_weights
-from support.media import moving_frames, write_image, write_video
+from support.media import frame_number, moving_frames, write_image, write_video
 from support.server import running_server
 
 pytestmark = pytest.mark.browser
 
 NAMES = ["<b>blue</b>", "green", "red"]
+KEY = "ключ-1"
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 DROP = """bytes => {
     const dataTransfer = new DataTransfer();
@@ -31,7 +36,7 @@ def site(weights):
     if not chromium:
         pytest.skip("Chromium is not installed")
     expect.set_options(timeout=60_000)
-    with running_server(weights, REELKIT_API_KEY="secret") as (address, _), sync_playwright() as playwright:
+    with running_server(weights, REELKIT_API_KEY=KEY) as (address, _), sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE).new_page(), address
 
 
@@ -39,7 +44,7 @@ def site(weights):
 def page(site):
     page, address = site
     page.goto(address)
-    page.fill("#key", "secret")
+    page.fill("#key", KEY)
     page.locator("#key").blur()
     return page
 
@@ -61,10 +66,21 @@ def test_a_video_plays_beside_its_classes_and_timeline(page, weights, tmp_path):
     expect(cells).to_have_count(6)
 
 
-def test_a_codec_that_the_browser_lacks_is_explained(page, tmp_path):
-    page.set_input_files("#file", write_video(tmp_path / "old.avi", codec="mpeg4"))
-    expect(page.locator("#unplayable")).to_be_visible()
-    expect(page.locator("#top li")).to_have_count(3)
+@pytest.mark.parametrize(("name", "codec", "pixels"), [("old.avi", "mpeg4", "yuv420p"), ("loop.gif", "gif", "rgb8")])
+def test_what_the_browser_cannot_play_is_shown_as_frames(page, tmp_path, name, codec, pixels):
+    page.set_input_files("#file", write_video(tmp_path / name, 40, fps=4, codec=codec, pix_fmt=pixels))
+    expect(page.locator("#note")).to_contain_text("40 of its frames")
+    page.click("#pause")
+    page.locator(".lane").first.locator("button").nth(7).click()
+    shown = base64.b64decode(page.get_attribute("#image", "src").partition(",")[2])
+    assert frame_number(np.asarray(Image.open(io.BytesIO(shown)))) == 28
+
+    page.locator("#video").evaluate("video => { video.autoplay = false; }")
+    page.set_input_files("#file", write_video(tmp_path / "next.webm", 40, fps=4, codec="libvpx"))
+    expect(page.locator("#video")).to_have_js_property("readyState", 4)
+    expect(page.locator("#now")).to_contain_text("0 s to 1 s")
+    assert page.locator("#video").evaluate("video => video.currentTime") == 0
+    expect(page.locator("#flipbook")).to_be_hidden()
 
 
 def test_a_dropped_image(page, tmp_path):
@@ -77,6 +93,12 @@ def test_a_dropped_image(page, tmp_path):
 def test_refusals_are_shown(page):
     page.set_input_files("#file", {"name": "notes.mp4", "mimeType": "video/mp4", "buffer": b"not a video"})
     expect(page.locator("#error")).to_contain_text("notes.mp4: cannot be opened")
-    page.fill("#key", "wrong")
-    page.press("#key", "Enter")
-    expect(page.locator("#error")).to_contain_text("API key")
+    for key, words in [
+        ("wrong", "The API key is wrong. Check"),
+        ("", "Enter this server's API key"),
+        ("key\N{EN DASH}1", "EN DASH"),
+        ("key\x01", "invisible control character"),
+    ]:
+        page.fill("#key", key)
+        page.press("#key", "Enter")
+        expect(page.locator("#error")).to_contain_text(words)

@@ -1,32 +1,35 @@
 """The routes, and the shapes of their answers."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import IO, Annotated, Any
 
-from fastapi import APIRouter, Depends, FastAPI, File, Query, Request, UploadFile
+from fastapi import APIRouter, Depends, FastAPI, Query, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, JSONResponse
+from fastapi.responses import FileResponse, JSONResponse, Response
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from toolkit import __version__
 from toolkit.inference.predictor import Predictor
-from toolkit.serving.gate import Gate
-from toolkit.serving.job import Job, too_slow
+from toolkit.serving.gate import RETRY_SOON, Gate
+from toolkit.serving.job import Job
 from toolkit.serving.limits import Limits
+from toolkit.serving.upload import OPENAPI, uploaded_file
 
 _PAGE = Path(__file__).with_name("page")
 _PAGE_POLICY = "default-src 'self'; img-src blob: data:; media-src blob:; frame-ancestors 'none'"
 # The model takes one clip at a time; the second worker decodes meanwhile.
 _WORKERS = 2
+_MOST_FRAMES = 120
 _REFUSALS = {
+    400: "The form is malformed, or has too many parts",
     401: "The API key is missing or wrong",
     408: "The upload arrived too slowly",
     413: "The file is too large or too long",
@@ -48,10 +51,16 @@ class WindowPrediction(BaseModel):
     top: list[ClassScore]
 
 
+class Frame(BaseModel):
+    time: float
+    image: str
+
+
 class Prediction(BaseModel):
     path: str
     top: list[ClassScore]
     windows: list[WindowPrediction] | None = None
+    frames: list[Frame] | None = None
 
 
 class Refusal(BaseModel):
@@ -76,26 +85,42 @@ router = APIRouter()
     response_model_exclude_none=True,
     responses={status: {"model": Refusal, "description": meaning} for status, meaning in _REFUSALS.items()},
     dependencies=[Depends(HTTPBearer(auto_error=False))],  # Only for the OpenAPI docs; the Gate checks the key.
+    openapi_extra=OPENAPI,
 )
 async def predict(
     request: Request,
-    file: Annotated[UploadFile, File(description="A video or an image")],
     topk: Annotated[int, Query(ge=1)] = 5,
     window: Annotated[float | None, Query(gt=0, allow_inf_nan=False, description="Seconds; adds `windows`")] = None,
     stride: Annotated[float | None, Query(gt=0, allow_inf_nan=False, description="Seconds between windows")] = None,
     timeline: Annotated[bool, Query(description="Add `windows` of a length that suits the video")] = False,
+    frames: Annotated[int, Query(ge=0, le=_MOST_FRAMES, description="Add up to this many small `frames`")] = 0,
 ) -> dict[str, Any]:
     """Classify an upload. Scores are probabilities."""
     if stride and not (window or timeline):
         raise HTTPException(422, "stride needs a window.")
     state = request.app.state
-    seconds = state.limits.work_seconds
-    name = file.filename or "upload"
-    job = Job(state.predictor, state.limits, time.monotonic() + seconds, name, topk, timeline, window, stride)
+    async with uploaded_file(request, ("topk", "window", "stride", "timeline", "frames")) as file:
+        job = Job(state.predictor, state.limits, file.filename or "upload", topk, timeline, window, stride, frames)
+        return await _answer(request, job, file.file)
+
+
+async def _answer(request: Request, job: Job, upload: IO[bytes]) -> dict[str, Any]:
+    """The job's result, unless time runs out or the client leaves first. Either of those frees the worker."""
+    seconds = job.limits.work_seconds
+    work = asyncio.wrap_future(request.app.state.workers.submit(job.run, upload))
+    departure = asyncio.ensure_future(request.receive())
     try:
-        return await asyncio.wait_for(asyncio.wrap_future(state.workers.submit(job.run, file.file)), seconds)
-    except asyncio.TimeoutError:
-        raise too_slow(state.limits) from None
+        await asyncio.wait((work, departure), timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        if work.done():
+            return work.result()
+        if departure.done():
+            raise ClientDisconnect
+        advice = "Try again, with a shorter video or fewer windows."
+        raise HTTPException(503, f"There was no answer within {seconds:g} seconds. {advice}", RETRY_SOON)
+    finally:
+        departure.cancel()
+        work.cancel()
+        job.unwanted.set()
 
 
 @router.get("/health")
@@ -124,6 +149,7 @@ def create_app(predictor: Predictor, limits: Limits, api_key: str | None = None)
     app.mount("/page", StaticFiles(directory=_PAGE))
     app.add_middleware(Gate, limits=limits, api_key=api_key)
     app.exception_handler(RequestValidationError)(_explain)
+    app.exception_handler(ClientDisconnect)(_answer_nobody)
     return app
 
 
@@ -137,6 +163,8 @@ async def _with_workers(app: FastAPI) -> AsyncIterator[None]:
 async def _explain(_request: Request, error: RequestValidationError) -> JSONResponse:
     """One sentence, like every other refusal, where FastAPI would send a list that echoes the input."""
     fault = error.errors()[0]
-    upload_only = "Send the file itself in the multipart field `file`, as in `curl -F file=@clip.mp4`."
-    detail = upload_only if fault["loc"][0] == "body" else f"{fault['loc'][-1]}: {fault['msg']}."
-    return JSONResponse({"detail": detail}, 422)
+    return JSONResponse({"detail": f"{fault['loc'][-1]}: {fault['msg']}."}, 422)
+
+
+async def _answer_nobody(_request: Request, _error: ClientDisconnect) -> Response:
+    return Response(status_code=400)

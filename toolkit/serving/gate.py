@@ -1,8 +1,10 @@
 """Refuses an upload before its body is stored: a wrong key, too many bytes, a full queue, a stalled sender."""
 
 import asyncio
+import re
 import secrets
 import time
+import unicodedata
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
@@ -35,37 +37,47 @@ class Gate:
                 self._admitted -= 1
 
     def _refusal(self, headers: Headers) -> HTTPException | None:
-        if not self._has_key(headers):
-            advice = "This server needs its API key, as `Authorization: Bearer KEY` or `X-API-Key: KEY`."
-            return HTTPException(401, advice, {"WWW-Authenticate": "Bearer"})
+        if fault := self._key_fault(headers):
+            return HTTPException(401, fault, {"WWW-Authenticate": "Bearer"})
         if int(headers.get("content-length", 0)) > self._most_bytes:
             return self._too_large()
         if self._admitted >= self._limits.requests:
             return HTTPException(503, f"The queue of {self._limits.requests} is full. Try again shortly.", RETRY_SOON)
         return None
 
-    def _has_key(self, headers: Headers) -> bool:
+    def _key_fault(self, headers: Headers) -> str | None:
         if not self._api_key:
-            return True
+            return None
         scheme, _, token = headers.get("authorization", "").partition(" ")
-        given = token.strip() if scheme.lower() == "bearer" else headers.get("x-api-key", "")
-        return secrets.compare_digest(given.encode("latin-1"), self._api_key.encode())
+        given = (token if scheme.lower() == "bearer" else headers.get("x-api-key", "")).encode("latin-1").strip()
+        if secrets.compare_digest(given, self._api_key.encode()):
+            return None
+        if not given:
+            return "This server needs its API key, as `Authorization: Bearer KEY` or `X-API-Key: KEY`."
+        if odd := re.search(r"[^ -~]", given.decode(errors="replace")):
+            character = f"{odd[0]!r} ({unicodedata.name(odd[0], 'unnamed')})"
+            cause = "A word processor or another keyboard layout may have put it there."
+            return f"The API key is wrong, and has the unusual character {character}. {cause}"
+        return "The API key is wrong. Check it against the one that the server was started with."
 
     def _too_large(self) -> HTTPException:
         return HTTPException(413, f"The upload is over the limit of {self._limits.upload_mb:g} MB. Cut or compress it.")
 
     def _metered(self, receive: Receive) -> Receive:
         """A chunked upload states no length, so the bytes are also counted as they come."""
-        deadline, received = time.monotonic() + self._limits.upload_seconds, 0
+        deadline, received, complete = time.monotonic() + self._limits.upload_seconds, 0, False
 
         async def metered() -> Message:
-            nonlocal received
+            nonlocal received, complete
+            if complete:  # All that can still come is the news that the client has gone.
+                return await receive()
             try:
                 message = await asyncio.wait_for(receive(), deadline - time.monotonic())
             except asyncio.TimeoutError:
                 late = f"The upload did not arrive within {self._limits.upload_seconds:g} seconds."
                 raise HTTPException(408, late, {"Connection": "close"}) from None
             received += len(message.get("body", b""))
+            complete = not message.get("more_body")
             if received > self._most_bytes:
                 raise self._too_large()
             return message

@@ -4,8 +4,9 @@ import itertools
 import math
 import shutil
 import tempfile
-import time
-from dataclasses import dataclass
+import threading
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,28 +18,24 @@ from toolkit.inference.windows import duration_of, windows_of
 from toolkit.loader.media.images import is_still_image
 from toolkit.loader.media.source import ImageSource
 from toolkit.loader.media.video import VideoReader
-from toolkit.serving.gate import RETRY_SOON
 from toolkit.serving.limits import Limits
+from toolkit.serving.previews import image_preview, video_previews
 
 _MOST_CHOSEN_WINDOWS = 12
-
-
-def too_slow(limits: Limits) -> HTTPException:
-    advice = "Try again, with a shorter video or fewer windows."
-    return HTTPException(503, f"There was no answer within {limits.work_seconds:g} seconds. {advice}", RETRY_SOON)
 
 
 @dataclass(frozen=True)
 class Job:
     predictor: Predictor
     limits: Limits
-    deadline: float
     name: str
     """The client's name for the file. It is only ever shown, never used as a path."""
     topk: int
     timeline: bool
     window: float | None
     stride: float | None
+    frames: int
+    unwanted: threading.Event = field(default_factory=threading.Event)
 
     def run(self, upload: IO[bytes]) -> dict[str, Any]:
         # The decoder seeks and reopens, so it needs a named file. Alone in its folder, that has no neighbours to name.
@@ -56,15 +53,17 @@ class Job:
         if is_still_image(path):
             image = ImageSource(path)
             self._check_size(image.size)
-            return {"top": self.predictor.predict(image, self.topk)}
-        with VideoReader(path, confined=True, on_progress=self._check_time) as video:
+            frames = {"frames": [image_preview(image)]} if self.frames else {}
+            return {"top": self.predictor.predict(image, self.topk), **frames}
+        with VideoReader(path, confined=True, on_progress=self._stop_if_unwanted) as video:
             duration = duration_of(video.times, video.fps)
             self._check_size(video.size)
             self._check(duration, self.limits.video_seconds, "seconds", "Cut it.")
             self._check(len(video), self.limits.frames, "frames", "Cut it.")
             window = self.window or (math.ceil(duration / _MOST_CHOSEN_WINDOWS) if self.timeline else None)
             windows = {"windows": self._windows(video, window)} if window else {}
-            return {"top": self.predictor.predict(video, self.topk), **windows}
+            frames = {"frames": video_previews(video, self.frames)} if self.frames else {}
+            return {"top": self.predictor.predict(video, self.topk), **windows, **frames}
 
     def _windows(self, video: VideoReader, window: float) -> list[dict[str, Any]]:
         if self.stride and window / self.stride > self.limits.overlap:  # Each open window holds its own frames.
@@ -72,8 +71,11 @@ class Job:
         planned = windows_of(video.times, video.fps, window, self.stride)
         if next(itertools.islice(planned, self.limits.windows, None), None):
             raise HTTPException(422, f"That makes over {self.limits.windows} windows. Use a longer window or stride.")
-        timeline = self.predictor.timeline(video, window, self.stride, self.topk)
-        return [{"path": self.name, **result} for result in timeline]
+        results = []
+        for result in self.predictor.timeline(video, window, self.stride, self.topk):
+            self._stop_if_unwanted()
+            results.append({"path": self.name, **result})
+        return results
 
     def _check_size(self, size: tuple[int, int]) -> None:
         self._check(size[0] * size[1] / 1e6, self.limits.megapixels, "megapixels a frame", "Scale it down.")
@@ -82,7 +84,7 @@ class Job:
         if amount > limit:
             raise HTTPException(413, f"{self.name} has {amount:g} {unit}, and the limit is {limit:g}. {remedy}")
 
-    def _check_time(self) -> None:
-        """A thread cannot be stopped from outside, so the job itself gives up once its client has been answered."""
-        if time.monotonic() > self.deadline:
-            raise too_slow(self.limits)
+    def _stop_if_unwanted(self) -> None:
+        """A thread cannot be stopped from outside, so the job itself gives up once nobody waits for it."""
+        if self.unwanted.is_set():
+            raise CancelledError

@@ -1,13 +1,13 @@
 "use strict";
 
 const COLOURS = ["#5569f0", "#12a594", "#f09a1a", "#e0569b", "#8e63dd", "#7d8799"];
-const byId = (id) => document.getElementById(id);
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const seconds = (time) => `${Number(time.toFixed(2))} s`;
-const video = byId("video");
-const image = byId("image");
+const UNREACHABLE = "The server cannot be reached. Is it still running?";
+const FRAMES = 60;
+const player = new Player(showMoment, classify);
 
-let limits, file, fileUrl, request;
+let limits, file, request;
 let windows = [];
 
 // Names come from files and weights, so they are only ever set as text.
@@ -22,17 +22,11 @@ function showError(message) {
   byId("error").hidden = !message;
 }
 
-function showInPlayer(shown) {
-  for (const id of ["video", "image", "unplayable"]) byId(id).hidden = id !== shown;
-  byId("playhead").hidden = shown !== "video";
-}
-
 function choose(chosen) {
   if (!chosen) return;
   file = chosen;
-  URL.revokeObjectURL(fileUrl);
-  video.src = fileUrl = URL.createObjectURL(file);
-  showInPlayer("video");
+  windows = [];
+  player.open(file);
   byId("name").textContent = file.name;
   byId("timeline").hidden = true;
   byId("window").value = "";
@@ -40,19 +34,31 @@ function choose(chosen) {
   classify();
 }
 
+// A header holds bytes, and the server compares them with its own key in UTF-8.
+function keyHeader() {
+  const key = byId("key").value.trim();
+  if (/\p{Cc}/u.test(key)) throw new Error("The API key has an invisible control character. Type it again.");
+  return key ? { "X-API-Key": String.fromCharCode(...new TextEncoder().encode(key)) } : undefined;
+}
+
 async function upload(signal) {
   if (limits && file.size > limits.upload_mb * 2 ** 20) {
     throw new Error(`${file.name} is over the limit of ${limits.upload_mb} MB. Cut or compress it.`);
   }
+  // Sending such a file fails in the same way as a lost server does.
+  await file.slice(0, 1).arrayBuffer().catch(() => {
+    throw new Error(`${file.name} cannot be read. It is a folder, or has changed since you chose it.`);
+  });
   const body = new FormData();
   body.append("file", file);
-  const query = byId("window").value ? `window=${byId("window").value}` : "timeline=true";
-  const headers = byId("key").value ? { "X-API-Key": byId("key").value } : {};
-  const response = await fetch(`predict?${query}`, { method: "POST", body, headers, signal }).catch(() => {
-    throw new Error("The server cannot be reached. Is it still running?");
+  const windowing = byId("window").value ? `window=${byId("window").value}` : "timeline=true";
+  const url = `predict?${windowing}&frames=${player.needsFrames ? FRAMES : 0}`;
+  const headers = keyHeader();
+  const response = await fetch(url, { method: "POST", body, headers, signal }).catch(() => {
+    throw new Error(UNREACHABLE);
   });
   if (response.ok) return response.json();
-  if (response.status === 401) throw new Error("Enter this server's API key at the top of the page.");
+  if (response.status === 401 && !headers) throw new Error("Enter this server's API key at the top of the page.");
   const refusal = await response.json().catch(() => ({}));
   throw new Error(refusal.detail ?? `The server answered with status ${response.status}.`);
 }
@@ -77,6 +83,7 @@ async function classify() {
 
 function showAnswer(answer) {
   windows = answer.windows ?? [];
+  if (answer.frames) player.showFrames(answer.frames, windows.at(-1)?.end ?? 0);
   const winners = windows.map((span) => span.top[0]).sort((a, b) => b.score - a.score);
   const leaders = distinct([answer.top[0], ...winners, ...answer.top]).slice(0, COLOURS.length - 1);
   const ids = leaders.map((entry) => entry.id);
@@ -88,7 +95,7 @@ function showAnswer(answer) {
   byId("lanes").replaceChildren(...leaders.map((entry) => lane(entry, colourOf(entry))));
   const ticks = [0, 0.25, 0.5, 0.75, 1].map((share) => element("span", "", seconds(share * windows.at(-1).end)));
   byId("axis").replaceChildren(...ticks);
-  showMoment(video.currentTime);
+  showMoment(player.time);
 }
 
 function distinct(entries) {
@@ -111,7 +118,7 @@ function lane(entry, colour) {
     const place = { left: `${(100 * start) / duration}%`, width: `${(100 * (span.end - start)) / duration}%` };
     const cell = element("button", "", "", { ...place, "--score": percent(score) });
     cell.title = `${seconds(span.start)} to ${seconds(span.end)}: ${entry.name} ${percent(score)}`;
-    cell.onclick = () => showMoment((video.currentTime = start));
+    cell.onclick = () => player.seek(start);
     row.append(cell);
   });
   return row;
@@ -133,17 +140,6 @@ async function describeServer() {
   byId("key").hidden = !health.needs_key;
 }
 
-// A name or a MIME type may be wrong, so a file is tried as a video and then as an image.
-function tryAsImage() {
-  showInPlayer("image");
-  image.src = fileUrl;
-}
-
-video.onerror = tryAsImage;
-// With an unknown picture codec, a browser may still play the sound.
-video.onloadedmetadata = () => video.videoWidth || tryAsImage();
-image.onerror = () => showInPlayer("unplayable");
-video.ontimeupdate = () => showMoment(video.currentTime);
 byId("file").onchange = (event) => {
   choose(event.target.files[0]);
   event.target.value = "";
@@ -156,4 +152,4 @@ for (const type of ["dragover", "dragleave", "drop"]) {
     if (type === "drop") choose(event.dataTransfer.files[0]);
   });
 }
-describeServer().catch(() => showError("The server cannot be reached. Is it still running?"));
+describeServer().catch(() => showError(UNREACHABLE));
