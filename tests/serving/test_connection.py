@@ -109,7 +109,7 @@ def test_abandoned_requests_give_up_their_workers(predictor, address, tmp_path, 
         started.append(video)
         try:
             while not done.is_set():
-                list(video.frames())
+                video.read(range(len(video)))
         finally:
             given_up.append(video)
 

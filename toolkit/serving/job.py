@@ -5,6 +5,7 @@ import math
 import shutil
 import tempfile
 import threading
+from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,11 +16,10 @@ from starlette.exceptions import HTTPException
 from toolkit.errors import DataError, ReelkitError
 from toolkit.inference.predictor import Predictor
 from toolkit.inference.windows import duration_of, windows_of
-from toolkit.loader.media.images import is_still_image
-from toolkit.loader.media.source import ImageSource
-from toolkit.loader.media.video import VideoReader
+from toolkit.loader.media.kinds import kind_of
+from toolkit.loader.media.source import FrameSource, open_source
 from toolkit.serving.limits import Limits
-from toolkit.serving.previews import image_preview, video_previews
+from toolkit.serving.previews import previews
 
 _MOST_CHOSEN_WINDOWS = 12
 
@@ -50,39 +50,36 @@ class Job:
                 raise HTTPException(status, str(error).replace(str(path), self.name)) from None
 
     def _classify(self, path: str) -> dict[str, Any]:
-        if is_still_image(path):
-            image = ImageSource(path)
-            self._check_size(image.size)
-            frames = {"frames": [image_preview(image)]} if self.frames else {}
-            return {"top": self.predictor.predict(image, self.topk), **frames}
-        with VideoReader(path, confined=True, on_progress=self._stop_if_unwanted) as video:
-            duration = duration_of(video.times, video.fps)
-            self._check_size(video.size)
-            self._check(duration, self.limits.video_seconds, "seconds", "Cut it.")
-            self._check(len(video), self.limits.frames, "frames", "Cut it.")
-            window = self.window or (math.ceil(duration / _MOST_CHOSEN_WINDOWS) if self.timeline else None)
-            windows = {"windows": self._windows(video, window)} if window else {}
-            frames = {"frames": video_previews(video, self.frames)} if self.frames else {}
-            return {"top": self.predictor.predict(video, self.topk), **windows, **frames}
+        with open_source(path, confined=True, on_progress=self._stop_if_unwanted) as source:
+            self._check(math.prod(source.size) / 1e6, self.limits.megapixels, "megapixels a frame", "Scale it down.")
+            answer = {}
+            if kind_of(path) == "video":
+                duration = duration_of(source.times, source.fps)
+                self._check(duration, self.limits.video_seconds, "seconds", "Cut it.")
+                self._check(len(source), self.limits.frames, "frames", "Cut it.")
+                if window := self.window or (self.timeline and math.ceil(duration / _MOST_CHOSEN_WINDOWS)):
+                    answer["windows"] = self._windows(source, window)
+            if self.frames:
+                answer["frames"] = list(self._while_wanted(previews(source, self.frames)))
+            return {"top": self.predictor.predict(source, self.topk), **answer}
 
-    def _windows(self, video: VideoReader, window: float) -> list[dict[str, Any]]:
+    def _windows(self, video: FrameSource, window: float) -> list[dict[str, Any]]:
         if self.stride and window / self.stride > self.limits.overlap:  # Each open window holds its own frames.
             raise HTTPException(422, f"The window may be at most {self.limits.overlap} strides. Use a longer stride.")
         planned = windows_of(video.times, video.fps, window, self.stride)
         if next(itertools.islice(planned, self.limits.windows, None), None):
             raise HTTPException(422, f"That makes over {self.limits.windows} windows. Use a longer window or stride.")
-        results = []
-        for result in self.predictor.timeline(video, window, self.stride, self.topk):
-            self._stop_if_unwanted()
-            results.append({"path": self.name, **result})
-        return results
-
-    def _check_size(self, size: tuple[int, int]) -> None:
-        self._check(size[0] * size[1] / 1e6, self.limits.megapixels, "megapixels a frame", "Scale it down.")
+        timeline = self.predictor.timeline(video, window, self.stride, self.topk)
+        return [{"path": self.name, **result} for result in self._while_wanted(timeline)]
 
     def _check(self, amount: float, limit: float, unit: str, remedy: str) -> None:
         if amount > limit:
             raise HTTPException(413, f"{self.name} has {amount:g} {unit}, and the limit is {limit:g}. {remedy}")
+
+    def _while_wanted(self, results: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+        for result in results:
+            self._stop_if_unwanted()
+            yield result
 
     def _stop_if_unwanted(self) -> None:
         """A thread cannot be stopped from outside, so the job itself gives up once nobody waits for it."""
