@@ -1,14 +1,13 @@
-import numpy as np
 import pytest
 
-from toolkit.metrics.predictions import UNREADABLE, Predictions
+from toolkit.metrics.predictions import UNREADABLE
 from toolkit.report.cautions import cautions
+
+from support.reports import evaluation_from
 
 
 def cautions_of(counts, names="abcdef"):
-    """`counts` gives the number of samples by (true, predicted)."""
-    labels, predicted = np.repeat(list(counts), list(counts.values()), axis=0).T
-    return cautions(Predictions(list(names), labels, predicted, np.ones(len(labels))))
+    return cautions(evaluation_from(counts, names).predictions)
 
 
 def test_a_good_model_has_none_even_with_a_class_that_has_no_samples():

@@ -1,6 +1,7 @@
 """A training run's report.html."""
 
 import logging
+import math
 from collections.abc import Sequence
 from datetime import timedelta
 from functools import partial
@@ -13,22 +14,43 @@ from toolkit.config.node import Config
 from toolkit.inference.evaluate import Evaluation
 from toolkit.loader.batch import Failure
 from toolkit.loader.dataset import Dataset
+from toolkit.report.advice import Standing, advice_part
+from toolkit.report.cautions import cautions
+from toolkit.report.confusion import confusion
 from toolkit.report.findings import Findings
-from toolkit.report.page import Markup, section, tag, tile, write_page
-from toolkit.report.sections import Part, accuracy_tiles, evaluation_parts
-from toolkit.report.strips import strips
+from toolkit.report.groups import GroupScore, group_scores, groups_part
+from toolkit.report.of_fit import estimate_tiles, ingredients_part, learning_part, suspects_part
+from toolkit.report.page import Markup, Part, section, tag, tile, write_page
+from toolkit.report.sections import (
+    accuracy_tile,
+    cautions_part,
+    classes_part,
+    mistakes_part,
+    other_tiles,
+    unreadable_part,
+)
+from toolkit.report.strips import Gallery
 from toolkit.runs.folder import read_history
 from toolkit.target import Target
 
 log = logging.getLogger(__name__)
 
 _EXAMPLES = 6
+_FIT_GALLERY_SECONDS = 0.6  # A fit has a budget to keep, and large videos are slow to read.
+_RISE = 0.02  # Of the validation accuracy, over the last quarter of the epochs.
 # Each chart's series, by the key of metrics.jsonl that holds them.
 _CHARTS = {
     "Loss": {"training": "train_loss", "validation": "val_loss"},
     "Top-1 accuracy": {"training": "train_top1", "validation": "val_top1"},
     "Learning rate": {"training": "lr"},
 }
+_SHEETS = (
+    " A picture of four tiles sums up one moment. Top left is a close-up of what moves, and top right is how it "
+    "changes between frames. Bottom left is its motion, and bottom right is the whole frame's, with the camera's. "
+    "In those two, grey is still, more red is rightward, more green is downward, and more blue is faster."
+)
+
+History = list[dict[str, Any]]
 
 
 def write_training_report(
@@ -40,14 +62,41 @@ def write_training_report(
     unreadable: Sequence[Failure] = (),
     findings: Findings | None = None,
 ) -> None:
-    """`evaluation` is that of the best weights on `valid_dataset`, if the run validated."""
+    """`evaluation` is that of the best weights on `valid_dataset`. `unreadable` holds the skipped training samples."""
     folder = Path(cfg.output_dir)
+    history, failures = read_history(folder), evaluation.failures if evaluation else []
+    predictions = evaluation.predictions if evaluation else findings.left_out if findings else None
+    standing = Standing(
+        predictions,
+        "validation" if evaluation else "cross-validation",
+        _groups(train_dataset, findings, valid_dataset, evaluation),
+        len(unreadable) + len(failures),
+        findings,
+        _best_row(history),
+        _still_rising(history),
+    )
+    seconds = _FIT_GALLERY_SECONDS if findings else math.inf
+    train = Gallery(train_dataset, seconds)
     parts: list[Part] = [
-        partial(_headline, folder, evaluation),
-        partial(curves, folder),
-        partial(_examples, train_dataset, cfg.seed),
-        *(evaluation_parts(valid_dataset, evaluation) if evaluation and valid_dataset else []),
+        lambda: cautions_part(cautions(predictions)) if predictions else None,
+        partial(_headline, history, evaluation, findings),
+        partial(advice_part, standing),
+        partial(unreadable_part, unreadable, "training"),
+        partial(unreadable_part, failures, "validation"),
+        partial(curves, history),
     ]
+    if findings:
+        parts.append(
+            lambda: tag("div", *filter(None, [ingredients_part(findings), learning_part(findings)]), class_="pair")
+        )
+    if predictions:
+        parts += [partial(classes_part, predictions, f"In {standing.split}"), partial(confusion, predictions)]
+    parts.append(partial(groups_part, standing.groups))
+    if evaluation and valid_dataset:
+        parts.append(partial(mistakes_part, Gallery(valid_dataset, seconds), evaluation.predictions))
+    if findings and findings.judged:
+        parts.append(partial(suspects_part, train, findings))
+    parts.append(partial(_examples, train, cfg.seed))
     names = [cfg.MODEL.get("framework"), *((cfg.MODEL.get(part) or {}).get("name") for part in ("backbone", "head"))]
     subtitle = " · ".join(str(name) for name in [*names, folder] if name)
     try:
@@ -56,46 +105,70 @@ def write_training_report(
         log.warning("Could not write %s: %s", folder / "report.html", error.strerror)
 
 
-def _headline(folder: Path, evaluation: Evaluation | None) -> Markup:
-    history = read_history(folder)
-    tiles = accuracy_tiles(evaluation, "Validation top-1") if evaluation else []
-    if not evaluation and (losses := _points(history, "train_loss")):
-        tiles.append(tile("Training loss", f"{losses[-1][1]:.3f}", "no accuracy without --validate"))
-    best = max(_points(history, "val_top1")[::-1], key=lambda point: point[1], default=None)  # The later wins a tie.
+def _groups(
+    train: Dataset, findings: Findings | None, valid: Dataset | None, evaluation: Evaluation | None
+) -> list[GroupScore]:
+    scores = group_scores(valid.samples.groups, evaluation.predictions, "validation") if valid and evaluation else []
+    if findings and findings.judged and (groups := train.samples.groups) is not None:
+        scores += group_scores(groups[findings.judged], findings.left_out, "training")
+    return scores
+
+
+def _best_row(history: History) -> dict[str, Any]:
+    """The epoch of the best weights. The later one wins a tie, so it is the last if there was no validation."""
+    return max(history[::-1], key=lambda row: -1 if row.get("val_top1") is None else row["val_top1"], default={})
+
+
+def _still_rising(history: History) -> bool:
+    scores = [score for _, score in _points(history, "val_top1")]
+    return len(scores) > 1 and scores[-1] >= max(scores[: len(scores) * 3 // 4]) + _RISE
+
+
+def _headline(history: History, evaluation: Evaluation | None, findings: Findings | None) -> Markup:
+    best = _best_row(history)
+    tiles = [accuracy_tile(evaluation, "Validation top-1")] if evaluation else []
+    tiles += estimate_tiles(findings) if findings else []
+    if best.get("train_top1") is not None:
+        tiles.append(tile("Training top-1", f"{best['train_top1']:.1%}", "on the samples that it learned from"))
+    elif not tiles and best.get("train_loss") is not None:
+        tiles.append(tile("Training loss", f"{best['train_loss']:.3f}"))
+    tiles += other_tiles(evaluation) if evaluation else []
     if len(history) > 1:
-        tiles.append(tile("Epochs", str(len(history)), f"best at epoch {best[0]}" if best else ""))
-    if speeds := [speed for _, speed in _points(history, "samples_per_second")]:
         seconds = round(sum(value for _, value in _points(history, "seconds")))
-        tiles.append(tile("Time", str(timedelta(seconds=seconds)), f"{np.median(speeds):,.1f} samples a second"))
+        kept = f", best at epoch {best['epoch']}" if best.get("val_top1") is not None else ""
+        tiles.append(tile("Epochs", str(len(history)), f"in {timedelta(seconds=seconds)}{kept}"))
     return tag("div", *tiles, class_="tiles")
 
 
-def curves(folder: Path) -> Markup | None:
-    from toolkit.report import plots  # Here, so that a broken matplotlib costs only the charts.
-
-    history, charts = read_history(folder), []
+def curves(history: History) -> Markup | None:
     if len(history) < 2:
         return None
+    from toolkit.report import plots  # Here, so that a broken matplotlib costs only the charts.
+
+    charts = []
     for title, keys in _CHARTS.items():
         if series := {name: points for name, key in keys.items() if (points := _points(history, key))}:
             charts.append(plots.curve(title, series, percent="accuracy" in title))
-    return (
-        section("Progress", "The numbers are in metrics.jsonl.", tag("div", *charts, class_="curves"))
-        if charts
-        else None
-    )
+    speeds = [speed for _, speed in _points(history, "samples_per_second")]
+    text = f"Training ran at {np.median(speeds):,.1f} samples a second. " if speeds else ""
+    text += "The numbers are in metrics.jsonl."
+    return section("Progress", text, tag("div", *charts, class_="curves")) if charts else None
 
 
-def _points(history: list[dict[str, Any]], key: str) -> list[tuple[int, float]]:
+def _points(history: History, key: str) -> list[tuple[int, float]]:
     return [(row["epoch"], row[key]) for row in history if row.get(key) is not None]
 
 
-def _examples(dataset: Dataset, seed: int) -> Markup | None:
-    labels = np.asarray(dataset.labels)
-    names = Target.of(dataset.class_names, int(labels.max()) + 1).class_names
+def _examples(gallery: Gallery, seed: int) -> Markup:
+    labels = np.asarray(gallery.dataset.labels)
+    names = Target.of(gallery.dataset.class_names, int(labels.max()) + 1).class_names
     order = np.random.default_rng(seed).permutation(len(labels))
     _, one_per_class = np.unique(labels[order], return_index=True)
     chosen = list(dict.fromkeys([*order[np.sort(one_per_class)], *order[:_EXAMPLES]]))[:_EXAMPLES]
-    captions = {int(index): tag("b", names[labels[index]]) for index in chosen}
-    note = "Training samples after augmentation, before any mixing. You should still be able to tell each one's class."
-    return section("What the model sees", note, strips(dataset, captions))
+    strips = gallery.strips({int(at): tag("b", names[labels[at]]) for at in chosen}, as_inputs=gallery.has_pixels)
+    if not gallery.has_pixels:
+        text = "These are the samples' own frames. The model is given numbers that are computed from each sample."
+        return section("Some training samples", text, strips)
+    stage = "as the model is given them" if gallery.dataset.test_mode else "after augmentation, before any mixing"
+    hint = _SHEETS if gallery.has_sheets else " You should still be able to tell each one's class."
+    return section("What the model sees", f"Training samples {stage}.{hint}", strips)

@@ -1,23 +1,85 @@
 """test/report.html."""
 
+import os
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+from toolkit.config.data_keys import COPIED_TO_SPLITS
 from toolkit.config.node import Config
 from toolkit.inference.evaluate import Evaluation
 from toolkit.loader.dataset import Dataset
+from toolkit.report.advice import Standing, advice_part
+from toolkit.report.cautions import cautions
+from toolkit.report.confusion import confusion
+from toolkit.report.groups import group_scores, groups_part
 from toolkit.report.of_run import curves
-from toolkit.report.page import Markup, tag, tile, write_page
-from toolkit.report.sections import Part, accuracy_tiles, evaluation_parts
+from toolkit.report.page import Markup, Part, tag, tile, write_page
+from toolkit.report.sections import (
+    accuracy_tile,
+    cautions_part,
+    classes_part,
+    mistakes_part,
+    other_tiles,
+    unreadable_part,
+)
+from toolkit.report.strips import Gallery
+from toolkit.runs.folder import read_history
+
+# The keys of a split that say how its samples are read or generated, and not which ones they are.
+_INCIDENTAL = {*COPIED_TO_SPLITS, "test_mode", "num_ensemble_views", "num_spatial_crops", "images"}
+_INCIDENTAL_TO_A_PLACE = {"format", "root", "file_path", "subset", "samples", "size", "frames", "decoy"}
 
 
-def write_test_report(cfg: Config, dataset: Dataset, evaluation: Evaluation, weights: str = "") -> None:
+def write_test_report(
+    cfg: Config,
+    dataset: Dataset,
+    evaluation: Evaluation,
+    weights: str = "",
+    trained_on: Mapping[str, Any] | None = None,
+) -> None:
+    """`trained_on` is the DATASET section of the weights' own run. Raises OSError if the page cannot be written."""
+
     def headline() -> Markup:
         loss = tile("Loss", f"{evaluation.loss:.3f}", "mean cross-entropy")
-        return tag("div", *accuracy_tiles(evaluation, "Top-1 accuracy"), loss, class_="tiles")
+        return tag("div", accuracy_tile(evaluation, "Top-1 accuracy"), *other_tiles(evaluation), loss, class_="tiles")
 
-    run = Path(cfg.output_dir)
-    # The folder's history is that of these weights only if they come from it.
-    progress: list[Part] = [partial(curves, run)] if weights and Path(weights).resolve().parent == run.resolve() else []
-    parts: list[Part] = [headline, *evaluation_parts(dataset, evaluation), *progress]
-    write_page(run / "test" / "report.html", f"{cfg.model_name}: test report", weights, parts)
+    run, gallery, predictions = Path(cfg.output_dir), Gallery(dataset), evaluation.predictions
+    source = cfg.DATASET.get("test") or {}
+    reused = _reused_split(source, trained_on or {})
+    groups = group_scores(dataset.samples.groups, predictions, "test")
+    standing = Standing(predictions, "this test", groups, len(evaluation.failures), reused=reused)
+    too_good = ["These are the samples that the model was trained on, so the figures are too good."]
+    parts: list[Part] = [
+        partial(cautions_part, (too_good if reused == "training" else []) + cautions(predictions)),
+        headline,
+        partial(advice_part, standing),
+        partial(unreadable_part, evaluation.failures, "test"),
+        partial(classes_part, predictions, "In this test"),
+        partial(confusion, predictions),
+        partial(groups_part, groups),
+        partial(mistakes_part, gallery, predictions),
+    ]
+    if weights and Path(weights).resolve().parent == run.resolve():  # Else the folder's history is another model's.
+        parts.append(partial(curves, read_history(run)))
+    data = source.get("file_path") or gallery.folder or source.get("root") or source.get("format") or "its data"
+    role = f", which is the model's {reused} set" if reused else ""
+    subtitle = f"{weights or 'The model'} was tested on {data}{role}."
+    write_page(run / "test" / "report.html", f"{cfg.model_name}: test report", subtitle, parts)
+
+
+def _reused_split(source: Mapping[str, Any], trained_on: Mapping[str, Any]) -> str | None:
+    for key, name in (("train", "training"), ("valid", "validation")):
+        if trained_on.get(key) and _selection(trained_on[key]) == _selection(source):
+            return name
+    return None
+
+
+def _selection(source: Mapping[str, Any]) -> dict[str, Any]:
+    """Equal for two sections that name the same samples, however they spell the path."""
+    keys = {key: value for key, value in source.items() if key not in _INCIDENTAL}
+    if not (place := keys.get("file_path") or keys.get("root")):
+        return keys
+    place = os.path.abspath(os.path.expanduser(os.path.join(str(place), str(keys.get("subset") or ""))))
+    return {key: value for key, value in keys.items() if key not in _INCIDENTAL_TO_A_PLACE} | {"root": place}

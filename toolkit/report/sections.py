@@ -1,120 +1,83 @@
 """The parts of a report that show an evaluation."""
 
-from collections import Counter
-from collections.abc import Callable
-from functools import partial
-
-import numpy as np
+from collections.abc import Sequence
 
 from toolkit.inference.evaluate import Evaluation, headline_metrics
-from toolkit.loader.dataset import Dataset
+from toolkit.loader.batch import Failure
 from toolkit.metrics.accuracy import confidence_interval
 from toolkit.metrics.predictions import Predictions
-from toolkit.report.page import Markup, section, table, tag, tile
-from toolkit.report.strips import strips
+from toolkit.report.confusion import class_label
+from toolkit.report.page import Markup, bar, counted, section, table, tag, tile, two_lines
+from toolkit.report.strips import Gallery
 
-_MOST_LABELLED_CLASSES = 24
-_CLOSE_UP_CLASSES = 14
-_PAIRS = 10
 _MISTAKES = 12
-_MOST_FAILURES = 200
-
-Part = Callable[[], Markup | None]
 
 
-def evaluation_parts(dataset: Dataset, evaluation: Evaluation) -> list[Part]:
+def cautions_part(sentences: Sequence[str]) -> Markup | None:
+    return tag("div", *(tag("p", text) for text in sentences), class_="cautions") if sentences else None
+
+
+def accuracy_tile(evaluation: Evaluation, label: str) -> Markup:
+    low, high = confidence_interval(evaluation.predictions.correct, len(evaluation.predictions))
+    return tile(label, f"{evaluation.top1:.1%}", f"95% interval {low:.1%} to {high:.1%}")
+
+
+def other_tiles(evaluation: Evaluation) -> list[Markup]:
     predictions = evaluation.predictions
-    return [
-        partial(_unreadable, evaluation),
-        partial(_classes, evaluation),
-        partial(_confusion, predictions),
-        partial(_mistakes, dataset, predictions),
-    ]
-
-
-def accuracy_tiles(evaluation: Evaluation, label: str) -> list[Markup]:
-    correct, samples = evaluation.predictions.correct, len(evaluation.predictions)
-    low, high = confidence_interval(correct, samples)
-    classes = len(evaluation.predictions.class_names)
-    others = [
+    present, classes = len(set(predictions.labels.tolist())), len(predictions.class_names)
+    among = ("" if present == classes else f"{present:,} of the ") + counted(classes, "class")
+    metrics = [
         tile(f"Top-{name[3:]}", f"{value:.1%}") if name.removeprefix("top").isdigit() else tile(name, f"{value:.4g}")
         for name, value in headline_metrics(evaluation.metrics).items()
     ]
     return [
-        tile(label, f"{evaluation.top1:.1%}", f"95% interval {low:.1%} to {high:.1%}"),
-        *others,
-        tile("Correct", f"{correct:,}", f"of {samples:,} samples in {classes:,} classes"),
+        *metrics,
+        tile("Correct", f"{predictions.correct:,}", f"of {counted(len(predictions), 'sample')} in {among}"),
     ]
 
 
-def _unreadable(evaluation: Evaluation) -> Markup | None:
-    if not (failures := evaluation.failures):
+def unreadable_part(failures: Sequence[Failure], split: str) -> Markup | None:
+    if not failures:
         return None
-    rows = [(failure.path, failure.reason) for failure in failures[:_MOST_FAILURES]]
-    note = f"{len(failures):,} could not be read. Each counts as wrong."
-    shown = f" These are the first {len(rows)}." if len(rows) < len(failures) else ""
-    return section("Unreadable samples", note + shown, table(["Path", "Cause"], rows))
+    effect = "Each was left out of training." if split == "training" else "Each counts as wrong."
+    rows = [[two_lines(failure.path, failure.reason)] for failure in failures]
+    text = f"{counted(len(failures), 'sample')} could not be read. {effect}"
+    return section(f"Unreadable {split} samples", text, table(["Path and cause"], rows, "plain"))
 
 
-def _classes(evaluation: Evaluation) -> Markup:
-    present = {name: row for name, row in evaluation.metrics["per_class"].items() if row["samples"]}
-    rows = [
-        (name, _share(row["precision"]), _share(row["recall"]), f"{row['samples']:,}")
-        for name, row in sorted(present.items(), key=lambda entry: (entry[1]["recall"], entry[1]["precision"]))
-    ]
-    note = (
-        "Weakest first. Precision is the share of a class's predictions that are right; "
-        "recall is the share of its samples that are found."
+def classes_part(predictions: Predictions, basis: str) -> Markup:
+    def line(id: int, row: dict[str, float]) -> list[object]:
+        shares = [bar(row["precision"]), bar(row["recall"])] if row["samples"] else [tag("small", "not scored")] * 2
+        return [class_label(predictions.class_names, id), *shares, f"{row['samples']:,}"]
+
+    entries = list(enumerate(predictions.per_class().values()))
+    entries.sort(key=lambda entry: (not entry[1]["samples"], entry[1]["recall"], entry[1]["precision"]))
+    text = (
+        f"{basis}, weakest first. Precision is the share of a class's predictions that are right. "
+        "Recall is the share of its samples that are found."
     )
-    return section("Classes", note, table(["Class", "Precision", "Recall", "Samples"], rows, "classes counted"))
+    if absent := sum(not row["samples"] for _, row in entries):
+        text += f" The table ends with {counted(absent, 'class')} that had no samples to score."
+    rows = [line(*entry) for entry in entries]
+    return section("Classes", text, table(["Class", "Precision", "Recall", "Samples"], rows, "bars"))
 
 
-def _share(value: float) -> Markup:
-    return tag("div", tag("span", f"{value:.1%}"), tag("div", style=f"--share:{value:.1%}"), class_="share")
-
-
-def _confusion(predictions: Predictions) -> Markup:
-    from toolkit.report import plots  # Here, so that a broken matplotlib costs only the charts.
-
-    names, cells = predictions.class_names, predictions.confusions()
-    samples = np.bincount(predictions.labels, minlength=len(names))
-    pairs = [(pair, count) for pair, count in cells.most_common() if pair[0] != pair[1]]
-    rows = [(names[true], names[said], f"{count:,} of {samples[true]:,}") for (true, said), count in pairs[:_PAIRS]]
-    listing = [table(["True class", "Taken for", "Samples"], rows, "counted")] if rows else []
-
-    def matrix(ids: list[int], title: str = "") -> Markup:
-        counts = np.array([[cells[true, said] for said in ids] for true in ids])
-        return plots.labelled_matrix(counts, samples[ids], [names[index] for index in ids], title)
-
-    note = "Blue is right and orange is wrong. The stronger the colour, the larger the share of the true class."
-    if len(names) <= _MOST_LABELLED_CLASSES:
-        return section("Confusion matrix", note, _row(matrix(list(range(len(names)))), *listing))
-    places = np.array(list(cells), dtype=int).reshape(-1, 2)
-    charts = [plots.overview_matrix(places, np.array(list(cells.values())) / samples[places[:, 0]], len(names))]
-    if confused := _most_confused(pairs):
-        charts.append(matrix(confused, f"The {len(confused)} most confused"))
-    return section("Confusion matrix", note, _row(*charts), _row(*listing))
-
-
-def _most_confused(pairs: list[tuple[tuple[int, int], int]]) -> list[int]:
-    """The classes of the pairs that are most often taken for each other, with each pair side by side."""
-    either_way: Counter[tuple[int, ...]] = Counter()
-    for pair, count in pairs:
-        either_way[tuple(sorted(pair))] += count
-    return list(dict.fromkeys(index for pair, _ in either_way.most_common() for index in pair))[:_CLOSE_UP_CLASSES]
-
-
-def _row(*items: Markup) -> Markup:
-    return tag("div", *items, class_="row")
-
-
-def _mistakes(dataset: Dataset, predictions: Predictions) -> Markup:
-    title = "Most confident mistakes"
-    captions = {}
-    for index in predictions.confident_mistakes(_MISTAKES):
-        true, said = (predictions.class_names[ids[index]] for ids in (predictions.labels, predictions.predicted))
-        verdict = tag("b", said, class_="wrong")
-        captions[index] = tag("span", tag("b", true), " taken for ", verdict, f" at {predictions.scores[index]:.1%}")
+def mistakes_part(gallery: Gallery, predictions: Predictions) -> Markup:
+    title, names = "Most confident mistakes", predictions.class_names
+    captions = {
+        index: taken_for(
+            names[predictions.labels[index]], names[predictions.predicted[index]], predictions.scores[index]
+        )
+        for index in predictions.confident_mistakes(_MISTAKES)
+    }
     if not captions:
         return section(title, "None: every readable sample was classified correctly.")
-    return section(title, "Check these labels first: a sure mistake is often a wrong label.", strips(dataset, captions))
+    cropped = gallery.has_pixels and not gallery.has_sheets
+    text = "Check these labels first, since a sure mistake is often a wrong label. The pictures are " + (
+        "what the model was given." if cropped else "the samples' own frames."
+    )
+    return section(title, text, gallery.strips(captions, as_inputs=cropped))
+
+
+def taken_for(true: str, said: str, probability: float) -> Markup:
+    return tag("span", tag("b", true), " taken for ", tag("b", said, class_="wrong"), f" at {probability:.1%}")

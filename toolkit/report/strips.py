@@ -1,50 +1,99 @@
-"""Samples as the model sees them, each as a strip of frames."""
+"""Samples as strips of frames, each under a name that tells it from the others."""
 
 import io
-from collections.abc import Mapping
-from pathlib import PurePath
+import math
+import os
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 
 import numpy as np
 from PIL import Image
 
 from toolkit.errors import DataError
 from toolkit.loader.dataset import Dataset
-from toolkit.report.page import Markup, picture, tag
+from toolkit.loader.pipeline.inputs import Pixels
+from toolkit.loader.pipeline.samplers import spread
+from toolkit.report.page import Markup, note, picture, tag
 
 _MOST_FRAMES = 6
-_FRAME_HEIGHT, _STILL_HEIGHT = 128, 200
+_FRAME_HEIGHT, _STILL_HEIGHT, _WIDEST_FRAME = 128, 200, 600
 _GAP = 2
+_READERS = 2
 
 
-def strips(dataset: Dataset, captions: Mapping[int, Markup]) -> Markup:
-    """A gallery of the samples at those indices, through the dataset's own pipeline."""
-    figures, stills = [], True
-    for index, caption in captions.items():
-        try:
-            views = dataset.clip(index).pixels
-        except DataError:
-            continue  # The run itself has listed it.
-        stills &= views.shape[1] == 1
-        path = str(dataset.path(index))
-        image = picture(_jpeg(views[len(views) // 2]), "image/jpeg", path)
-        figures.append(tag("figure", image, tag("figcaption", caption, tag("small", _last_parts(path), title=path))))
-    return tag("div", *figures, class_="strips stills" if stills else "strips")
+class Gallery:
+    """Shows a dataset's samples. Once a call has taken `seconds`, its other samples get one frame each."""
+
+    def __init__(self, dataset: Dataset, seconds: float = math.inf) -> None:
+        self.dataset, self._seconds = dataset, seconds
+
+    @cached_property
+    def folder(self) -> str:
+        """What the paths of all samples start with, up to a separator."""
+        paths = [str(self.dataset.path(index)) for index in range(len(self.dataset))]
+        shared = os.path.commonprefix(paths)  # noqa: RUF071  (commonpath refuses relative paths beside absolute ones)
+        return shared[: shared.rfind(os.sep) + 1]
+
+    @property
+    def has_pixels(self) -> bool:
+        return isinstance(self.dataset.pipeline.inputs, Pixels)
+
+    @property
+    def has_sheets(self) -> bool:
+        return any(line.startswith("MotionSheets(") for line in self.dataset.pipeline.describe())
+
+    def name(self, index: int) -> str:
+        span = self.dataset.samples.time_range(index)
+        path = str(self.dataset.path(index)).removeprefix(self.folder)
+        return f"{path}, {span[0]:g} to {span[1]:g} s" if span else path
+
+    def strips(self, captions: Mapping[int, Markup], *, as_inputs: bool = False) -> Markup:
+        """The samples at those indices: their own frames, or `as_inputs` what the pipeline makes of them."""
+        deadline = time.monotonic() + self._seconds
+
+        def strip(index: int) -> Image.Image | None:
+            count = _MOST_FRAMES if time.monotonic() < deadline else 1
+            try:
+                return _strip(self._inputs(index) if as_inputs else self._own_frames(index, count))
+            except DataError:
+                return None
+
+        with ThreadPoolExecutor(_READERS) as pool:
+            images = list(pool.map(strip, captions))
+        figures = []
+        for (index, caption), image in zip(captions.items(), images, strict=True):
+            shown = jpeg(image, str(self.dataset.path(index))) if image else note("It cannot be read.")
+            figures.append(tag("figure", shown, tag("figcaption", caption, tag("small", self.name(index)))))
+        stills = all(image.height == _STILL_HEIGHT for image in images if image)
+        where = [note(f"The files are in {self.folder}")] if self.folder else []
+        return tag("div", tag("div", *figures, class_="strips stills" if stills else "strips"), *where)
+
+    def _inputs(self, index: int) -> Sequence[np.ndarray]:
+        views = self.dataset.clip(index).pixels
+        frames = views[len(views) // 2]
+        return list(_as_bytes(frames[spread(len(frames), min(len(frames), _MOST_FRAMES))]))
+
+    def _own_frames(self, index: int, count: int) -> Sequence[np.ndarray]:
+        with self.dataset.open(index) as source:
+            numbers = spread(len(source), min(len(source), count)).tolist()
+            return source.read(numbers, max(source.size[1] / _STILL_HEIGHT, 1))
 
 
-def _last_parts(path: str) -> str:
-    return "/".join(PurePath(path).parts[-2:])
-
-
-def _jpeg(frames: np.ndarray) -> bytes:
-    chosen = _as_bytes(frames[np.linspace(0, len(frames) - 1, min(len(frames), _MOST_FRAMES)).round().astype(int)])
-    height = _STILL_HEIGHT if len(frames) == 1 else _FRAME_HEIGHT
-    width = max(1, round(height * frames.shape[2] / frames.shape[1]))
-    strip = Image.new("RGB", (len(chosen) * (width + _GAP) - _GAP, height), "white")
-    for place, frame in enumerate(chosen):
-        strip.paste(Image.fromarray(frame).resize((width, height)), (place * (width + _GAP), 0))
+def jpeg(image: Image.Image, description: str) -> Markup:
     file = io.BytesIO()
-    strip.save(file, "JPEG", quality=85)
-    return file.getvalue()
+    image.save(file, "JPEG", quality=85)
+    return picture(file.getvalue(), "image/jpeg", description)
+
+
+def _strip(frames: Sequence[np.ndarray]) -> Image.Image:
+    height = _STILL_HEIGHT if len(frames) == 1 else _FRAME_HEIGHT
+    width = min(max(round(height * frames[0].shape[1] / frames[0].shape[0]), 1), _WIDEST_FRAME)
+    strip = Image.new("RGB", (len(frames) * (width + _GAP) - _GAP, height), "white")
+    for place, frame in enumerate(frames):
+        strip.paste(Image.fromarray(frame).resize((width, height), reducing_gap=2), (place * (width + _GAP), 0))
+    return strip
 
 
 def _as_bytes(frames: np.ndarray) -> np.ndarray:
