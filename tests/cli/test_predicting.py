@@ -1,6 +1,7 @@
 import json
 import os
 
+import av
 import pytest
 
 from toolkit import DataError
@@ -8,7 +9,8 @@ from toolkit.cli import main
 from toolkit.loader.sources.unlabelled import find_inputs
 
 from support.deployed import tiny_weights
-from support.media import write_video
+from support.media import write_frames, write_image, write_video
+from support.reports import Page
 
 
 @pytest.fixture(scope="module")
@@ -62,3 +64,42 @@ def test_a_folder_without_inputs_is_a_fault(tmp_path):
     (fault,) = find_inputs(str(tmp_path), images=False)
     assert isinstance(fault, DataError)
     assert "holds no videos" in str(fault)
+
+
+def test_explaining_answers_as_before_and_draws_every_kind_of_input(weights, tmp_path, capsys):
+    inputs = write_video(tmp_path / "<b>.mp4"), write_frames(tmp_path / "frames", 3), write_image(tmp_path / "a.png")
+    words = ["--predict", *map(str, inputs), "absent.mp4", "-w", weights, "--json"]
+    assert main(words) == 2
+    answers = capsys.readouterr().out
+    assert main([*words, "--explain", "--output", str(tmp_path / "why.html")]) == 2
+    assert capsys.readouterr().out == answers
+    page = Page(tmp_path / "why.html")
+    assert all(str(path) in page.text for path in inputs) and len(page.images) == 8 + 3 + 2
+
+
+def test_the_video_is_h264_as_long_as_its_inputs(weights, tmp_path):
+    inputs = write_video(tmp_path / "a.mp4", 10, fps=10), write_image(tmp_path / "a.png", size=(33, 71))
+    output = tmp_path / "new" / "why.MP4"
+    assert main(["--predict", *map(str, inputs), "-w", weights, "--explain", "--output", str(output)]) == 0
+    with av.open(str(output)) as video:
+        assert (video.streams.video[0].name, video.streams.video[0].pix_fmt) == ("h264", "yuv420p")
+        assert video.duration / av.time_base == pytest.approx(1 + 2, abs=0.05)
+    assert output.read_bytes().index(b"moov") < output.read_bytes().index(b"mdat")
+
+
+@pytest.mark.parametrize("given", ["clips/a.mp4", "clips", "link.mp4", "absent.mp4"])
+def test_explaining_never_overwrites_an_input_nor_writes_an_empty_file(weights, tmp_path, given):
+    clip = write_video(tmp_path / "clips" / "a.mp4")
+    (tmp_path / "link.mp4").symlink_to(clip)
+    before = clip.read_bytes()
+    assert main(["--predict", str(tmp_path / given), "-w", weights, "--explain", "--output", str(clip)]) == 2
+    assert clip.read_bytes() == before and os.listdir(clip.parent) == ["a.mp4"]
+
+
+@pytest.mark.parametrize(
+    "flags", ["--explain", "--output a.html", "--explain --output a.csv", "--explain --output a.mp4 --window 1"]
+)
+def test_flags_that_cannot_be_honoured_are_refused(flags, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["--predict", "a.mp4", "-w", "a.pdparams", *flags.split()])
+    assert "--explain" in capsys.readouterr().err

@@ -130,7 +130,10 @@ def _deploy(flags: Namespace, overrides: list[str]) -> int:
         return 0
 
     from toolkit.cli.predicting import print_answers
-    from toolkit.tasks.predict import predict_paths
+    from toolkit.tasks.predict import explain_paths, predict_paths
 
-    answers = predict_paths(predictor, flags.predict, flags.topk or 5, flags.window, flags.stride)
+    if flags.explain:
+        answers = explain_paths(predictor, flags.predict, flags.topk or 5, Path(flags.output).expanduser())
+    else:
+        answers = predict_paths(predictor, flags.predict, flags.topk or 5, flags.window, flags.stride)
     return 2 if print_answers(answers, bool(flags.json)) else 0

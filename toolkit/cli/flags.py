@@ -19,7 +19,7 @@ _TRAINING = ("validate", "resume", "amp", "amp_level", "multigrid", "fleet", "tr
 # The modes in which a flag means something. Elsewhere it is refused, not ignored.
 _APPLIES_TO = {
     **dict.fromkeys([*_TRAINING, "profiler_options"], ("train", "dry_run", "task")),
-    **dict.fromkeys(["json", "topk", "window", "stride"], ("predict",)),
+    **dict.fromkeys(["json", "topk", "window", "stride", "explain", "output"], ("predict",)),
     **dict.fromkeys(["host", "port", "api_key"], ("serve",)),
     "format": ("export", "task"),
     "budget": ("train",),
@@ -50,6 +50,14 @@ def parse_flags(words: Sequence[str]) -> argparse.Namespace:
     for flag, needed in (("stride", "window"), ("amp_level", "amp"), ("group", "data")):
         if getattr(flags, flag) and not getattr(flags, needed):
             parser.error(f"--{flag} needs --{needed}")
+    if flags.output and not flags.explain:
+        parser.error(
+            "--output holds the heat maps of --explain, so it needs that flag. To save answers, redirect --json"
+        )
+    if flags.explain and not (flags.output or "").lower().endswith((".html", ".mp4")):
+        parser.error("--explain needs --output FILE.html or --output FILE.mp4")
+    if flags.explain and flags.window:
+        parser.error("--explain shows the evidence for one answer about a whole input, so it takes no --window")
     return flags
 
 
@@ -128,6 +136,8 @@ def _add_deployment(add: Callable[..., object]) -> None:
     add("--topk", type=_positive(int), metavar="K", help="classes to print (default 5)")
     add("--window", type=_positive(float), metavar="SECONDS", help="classify a long video window by window")
     add("--stride", type=_positive(float), metavar="SECONDS", help="the step between windows (default: the window)")
+    add("--explain", action="store_true", default=None, help="draw where and when the evidence lay, in --output")
+    add("--output", metavar="FILE", help="the .html page or .mp4 video that --explain writes")
     add("--format", choices=["paddle", "onnx"], help="the export's format (default paddle)")
     add("--host", help="the address to serve on (default 127.0.0.1)")
     add("--port", type=int, help="the port to serve on (default 8000)")

@@ -85,12 +85,12 @@ class Predictor:
             with VideoReader(source) as video:
                 yield from self._excerpts(video, window, stride)
         else:
-            with self._open(source) as whole:
+            with self.open(source) as whole:
                 for span in windows_of(whole.times, whole.fps, window, stride):
                     yield span, Excerpt(whole, span.frames, whole.read)
 
     def _run(self, function: Callable[[np.ndarray, Inputs], np.ndarray], source: Input) -> np.ndarray:
-        with self._open(source) as opened:
+        with self.open(source) as opened:
             clip = self._preprocessing.clip(opened)
         with self._lock:
             row: np.ndarray = function(clip.pixels[None], clip.inputs)[0]
@@ -100,7 +100,7 @@ class Predictor:
             )
         return row
 
-    def _open(self, source: Any) -> AbstractContextManager[FrameSource]:
+    def open(self, source: Any) -> AbstractContextManager[FrameSource]:
         """What the caller has opened, the caller closes."""
         if isinstance(source, str | os.PathLike):
             return self._preprocessing.open(source)
