@@ -35,6 +35,10 @@ def tune_cpu() -> None:
         os.environ.setdefault(name, value)
 
 
+def threads() -> int:
+    return int(os.environ["OMP_NUM_THREADS"].split(",")[0])
+
+
 def keep_freed_memory() -> None:
     """Stop glibc from returning each large tensor to the kernel, which must then zero it again every step."""
     if platform.libc_ver()[0] != "glibc":

@@ -10,7 +10,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from toolkit.runtime.cpu import keep_freed_memory
+from toolkit.runtime.cpu import keep_freed_memory, threads
+from toolkit.runtime.signals import reclaim_sigterm
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ def choose_device() -> str:
     paddle.set_device("cpu")
     keep_freed_memory()
     # Paddle starts on one thread if it was imported before the toolkit.
-    paddle.base.core.set_num_threads(int(os.environ["OMP_NUM_THREADS"].split(",")[0]))
+    paddle.base.core.set_num_threads(threads())
     return "cpu"
 
 
@@ -52,6 +53,7 @@ def _import_paddle() -> ModuleType:
     finally:
         builtins.print = real_print
         logging.getLogger().setLevel(root_level)
+        reclaim_sigterm()
 
 
 def _has_nvidia_gpu() -> bool:

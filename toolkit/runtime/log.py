@@ -1,8 +1,10 @@
 """Log lines on standard error, kept clear of progress bars."""
 
 import logging
+import os
 import re
 import sys
+from typing import TextIO
 
 from tqdm import tqdm
 
@@ -20,12 +22,27 @@ def printable_lines(text: object) -> str:
     return "\n".join(map(printable, str(text).split("\n")))
 
 
+def say(text: str, stream: TextIO) -> None:
+    """Show lines to whoever still reads. A reader that has gone, as under `| head`, must not cost the work."""
+    try:
+        tqdm.write(printable_lines(text), file=stream)
+        stream.flush()
+    except BrokenPipeError:
+        discard(stream)
+
+
+def discard(stream: TextIO) -> None:
+    """Send the rest of a stream nowhere. Python would complain of a broken pipe again when it flushes at exit."""
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "" if record.levelno < logging.WARNING else f"{record.levelname.lower()}: "
         if rank() > 0:
             prefix = f"rank {rank()}: {prefix}"
-        tqdm.write(prefix + printable_lines(self.format(record)), file=sys.stderr)
+        say(prefix + self.format(record), sys.stderr)
 
 
 def start_logging(level: str = "INFO") -> None:

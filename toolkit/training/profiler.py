@@ -1,6 +1,9 @@
 """`-p`: Paddle's profiler over a range of steps."""
 
+import io
 import logging
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Literal
 
@@ -11,6 +14,7 @@ from pydantic import NonNegativeInt, ValidationError
 from toolkit.config.section import Section
 from toolkit.errors import ConfigError, suggest
 from toolkit.runtime import ranks
+from toolkit.runtime.log import say
 
 log = logging.getLogger(__name__)
 
@@ -90,5 +94,7 @@ class StepProfiler:
         running.stop()
         if not self._options.timer_only:
             order = ("GPU" if self._on_gpu else "CPU") + _ORDERS[self._options.sorted_key]
-            running.summary(profiler.SortedKeys[order], op_detail=self._options.tracer_option != "Default")
+            with redirect_stdout(io.StringIO()) as tables:
+                running.summary(profiler.SortedKeys[order], op_detail=self._options.tracer_option != "Default")
+            say(tables.getvalue(), sys.stdout)
             log.info("The profiler's trace is in %s.", self._folder)
