@@ -1,5 +1,6 @@
 """Reelkit: config-driven video and image classification on PaddlePaddle."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -76,3 +77,5 @@ def __getattr__(name: str) -> Any:
 
 # Paddle's math libraries read their settings once, when they load.
 _tune_cpu()
+# ONNX Runtime reports to its makers unless this is set when it loads. Child processes inherit it.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"

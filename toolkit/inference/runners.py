@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from toolkit.runs.exports import FILES, Format
+from toolkit.runtime.cpu import threads
 from toolkit.runtime.device import choose_device
 
 INPUT = "clips"
@@ -40,7 +41,7 @@ def _paddle_runner(folder: Path, onednn: bool) -> Runner:
 
     config = inference.Config(*(str(folder / name) for name in FILES["paddle"]))
     config.disable_glog_info()
-    config.set_cpu_math_library_num_threads(_threads())
+    config.set_cpu_math_library_num_threads(threads())
     if choose_device() == "gpu":
         config.enable_use_gpu(256, 0)
     elif onednn:
@@ -64,8 +65,9 @@ def _paddle_runner(folder: Path, onednn: bool) -> Runner:
 def _onnx_runner(folder: Path) -> Runner:
     import onnxruntime
 
+    onnxruntime.disable_telemetry_events()  # The caller may have imported it before the toolkit.
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = _threads()
+    options.intra_op_num_threads = threads()
     options.log_severity_level = _ONNX_ERRORS_ONLY
     # Spinning between runs would take the cores from decoding.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -84,7 +86,3 @@ def _without_stdout() -> Iterator[None]:
     finally:
         os.dup2(kept, _STDOUT)
         os.close(kept)
-
-
-def _threads() -> int:
-    return int(os.environ["OMP_NUM_THREADS"].split(",")[0])
