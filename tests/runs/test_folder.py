@@ -1,4 +1,5 @@
 import logging
+import os
 import pickle
 import subprocess
 import sys
@@ -131,6 +132,20 @@ def test_two_runs_cannot_share_a_folder_and_a_killed_one_frees_it(tmp_path):
         holder.kill()
     finished_run(tmp_path)
     assert len(read_history(tmp_path)) == 3
+
+
+def test_without_flock_a_live_run_holds_the_folder_and_a_dead_one_does_not(tmp_path, monkeypatch):
+    finished_run(tmp_path)  # Where flock works, it leaves an empty .lock.
+    without_flock = "import fcntl, os\nfcntl.flock = lambda *_: os.close(-1)\n"
+    monkeypatch.setattr("fcntl.flock", lambda *_: os.close(-1))
+    command, pipe = [sys.executable, "-c", without_flock + HOLD_THE_FOLDER, str(tmp_path)], subprocess.PIPE
+    with subprocess.Popen(command, cwd=Path(__file__).parents[2], stdin=pipe, stdout=pipe, text=True) as holder:
+        assert holder.stdout.readline() == "locked\n"
+        with pytest.raises(ConfigError, match=r"Another run .* delete .*\.lock\.pid"):
+            finished_run(tmp_path)
+        holder.kill()
+    finished_run(tmp_path, epochs=2)
+    assert len(read_history(tmp_path)) == 2 and not (tmp_path / ".lock.pid").exists()
 
 
 def test_an_output_dir_that_is_a_file_is_refused(tmp_path):

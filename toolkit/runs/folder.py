@@ -6,33 +6,31 @@ import math
 import os
 import shutil
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from toolkit.config.node import with_values
 from toolkit.config.read import read_config
 from toolkit.config.write import write_config
-from toolkit.errors import ConfigError, JobError, ReelkitError
+from toolkit.errors import JobError, ReelkitError
 from toolkit.runs.checkpoints import PADDLEVIDEO_STATE, STATE, WEIGHTS, Checkpoints, TrainingState, saved_files
 from toolkit.runs.description import Description
 from toolkit.runs.exports import FILES, description_name
+from toolkit.runs.lock import holding
 from toolkit.runs.result import SUMMARY, Result, repoint_summary
-from toolkit.runtime.files import PARTIAL_SUFFIX, atomic_write
+from toolkit.runtime.files import atomic_write
 
 log = logging.getLogger(__name__)
 
 _CONFIG, _HISTORY = "config.yaml", "metrics.jsonl"
+TEST_RESULTS = ("test/report.html", "test/metrics.json", "test/predictions.csv", "test/probabilities.csv")
 # Narrow patterns, because a user's own files may share these folders.
 _RESULTS = (
     "report.html",
     SUMMARY,
-    "test/metrics.json",
-    "test/predictions.csv",
-    "test/report.html",
+    *TEST_RESULTS,
     *(f"export/{name}" for kind, names in FILES.items() for name in (*names, description_name(kind))),
     "debug/epoch_*_step_*.npz",
     "profile/*.paddle_trace.json",
@@ -49,21 +47,17 @@ class RunFolder:
         self.state: TrainingState | None = None
         self._cfg = cfg
         self._resume = resume or bool(cfg.get("resume_epoch"))
-        # The system releases this kind of lock when its process ends, however it ends.
-        self._lock = FileLock(self.path / ".lock", timeout=0)
         self._moved: dict[Path, Path] = {}
 
     def __enter__(self) -> "RunFolder":
-        self._acquire()
-        try:
+        with ExitStack() as stack:
+            stack.enter_context(holding(self.path))
             self._prepare()
-        except BaseException:
-            self._lock.release()
-            raise
+            self._lock = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._lock.release()
+        self._lock.close()
 
     @property
     def checkpoints(self) -> Checkpoints:
@@ -116,20 +110,7 @@ class RunFolder:
     def _follow(self, pretrained: object) -> object:
         return self.relocated(pretrained) if isinstance(pretrained, str) else pretrained
 
-    def _acquire(self) -> None:
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire()
-        except Timeout:
-            raise ConfigError(
-                f"Another run is using {self.path}. Wait for it, or give this one its own folder: -o output_dir=DIR."
-            ) from None
-        except OSError as error:
-            raise ConfigError(f"output_dir: cannot write to {self.path}: {error.strerror}. Choose another.") from error
-
     def _prepare(self) -> None:
-        for leftover in self.path.glob(f".*.{'[0-9a-f]' * 8}{PARTIAL_SUFFIX}"):
-            leftover.unlink()
         checkpoints = self.checkpoints
         self.state = checkpoints.newest() if self._resume else None
         if self.state is not None:

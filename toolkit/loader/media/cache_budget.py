@@ -6,9 +6,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import BaseFileLock
 
 from toolkit.runtime.files import PARTIAL_SUFFIX
+from toolkit.runtime.locks import file_lock
 
 ENTRY_SUFFIX = ".frames"
 # Checkpoints matter more than the cache, so it never takes the last of a disk.
@@ -62,8 +63,8 @@ class DiskBudget:
             os.unlink(entry)
             self._record(self._survey())  # Damage may have changed its size.
 
-    def _locked(self) -> FileLock:
-        return FileLock(self.folder / "lock", timeout=_LOCK_SECONDS)
+    def _locked(self) -> BaseFileLock:
+        return file_lock(self.folder / "lock", timeout=_LOCK_SECONDS)
 
     def _used_after_evicting(self, size: int) -> int:
         used = self._used()

@@ -13,12 +13,12 @@ from typing import Annotated, Literal
 
 import av
 import numpy as np
-from filelock import FileLock
 from pydantic import Field
 
 from toolkit.errors import DataError
 from toolkit.loader.sources.class_folders import FolderDataset
 from toolkit.registry import DATASETS
+from toolkit.runtime.locks import file_lock
 
 DIRECTIONS = ("down", "left", "right", "up")
 _VERSION = 1
@@ -73,7 +73,7 @@ def _disc_along_row(rng: np.random.Generator, stops: np.ndarray, size: int) -> n
 def _provide(folder: Path, samples: int, size: int, frames: int, decoy: bool) -> None:
     stamp = json.dumps({"version": _VERSION, "samples": samples, "size": size, "frames": frames, "decoy": decoy})
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_name(f".{folder.name}.lock")):
+    with file_lock(folder.with_name(f".{folder.name}.lock")):
         ours = (folder / _STAMP).is_file()
         if ours and (folder / _STAMP).read_text() == stamp:
             return

@@ -10,12 +10,12 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
 
-from filelock import FileLock
 from tqdm import tqdm
 
 from toolkit.errors import WeightsError, nearest
 from toolkit.modeling.weights.files import read_arrays
 from toolkit.runtime.files import atomic_write, cache_home
+from toolkit.runtime.locks import file_lock
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +87,7 @@ def _from_url(url: str) -> Path:
     try:
         if not target.is_file():
             target.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(f"{target}.lock"):  # The ranks of a job all ask at once.
+            with file_lock(f"{target}.lock"):  # The ranks of a job all ask at once.
                 if not target.is_file():
                     _download(url, target, name)
     except (OSError, ValueError, http.client.HTTPException, WeightsError) as error:
