@@ -1,6 +1,7 @@
 """What each mode runs. Tasks are imported late, so that a command loads only what it needs."""
 
 import os
+import sys
 from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +12,7 @@ from toolkit.config.read import read_config
 from toolkit.config.resolve import get_config
 from toolkit.errors import ConfigError, DataProblems
 from toolkit.registry import TASKS
-from toolkit.runtime.log import printable, start_logging
+from toolkit.runtime.log import printable, say, start_logging
 from toolkit.runtime.ranks import rank, world_size
 
 _TASK_OF_MODE = {
@@ -21,7 +22,7 @@ _TASK_OF_MODE = {
     "check": "check",
     "export": "export_model",
 }
-_TESTS = ("test", "test_model")
+_TESTS, _EXPORTS = ("test", "test_model"), ("export", "export_model")
 _TASK_OPTIONS = (
     *("weights", "resume", "amp", "amp_level", "multigrid", "fleet", "train_dali"),
     *("max_iters", "profiler_options", "format", "nproc"),
@@ -35,7 +36,7 @@ def run(flags: Namespace, words: list[str]) -> int:
     if flags.mode == "train" and not (flags.config or flags.weights):
         return _train_without_config(flags, overrides)
     name = flags.task or _TASK_OF_MODE[flags.mode]
-    cfg = _config(flags, overrides, testing=name in _TESTS)
+    cfg = _config(flags, overrides, reads_data=name not in _EXPORTS)
     start_logging(cfg.log_level)
     TASKS.name_in({"task": name}, "", key="task")
     if (flags.nproc or 1) > 1 and world_size() == 1 and flags.mode != "dry_run":
@@ -51,7 +52,7 @@ def run(flags: Namespace, words: list[str]) -> int:
     try:
         result = task(cfg, **_options(flags, name))
     except DataProblems as problems:
-        print(problems.report)
+        say(problems.report, sys.stdout)
         raise
     if task.__module__.startswith("toolkit.") and rank() == 0:
         _show(result)
@@ -62,7 +63,7 @@ def _show(result: Any) -> None:
     from toolkit.cli import results
 
     if isinstance(result, str):
-        print(result)
+        print(result, flush=True)
     elif isinstance(result, Path):
         _print([str(result)])
     else:
@@ -74,13 +75,13 @@ def _print(lines: list[str]) -> None:
         print(printable(line), flush=True)
 
 
-def _config(flags: Namespace, overrides: list[str], testing: bool) -> Config:
+def _config(flags: Namespace, overrides: list[str], reads_data: bool) -> Config:
     if flags.config:
         return get_config(flags.config, overrides)
     if flags.weights and flags.mode not in ("train", "dry_run"):
         from toolkit.inference.stored_config import model_config
 
-        return model_config(flags.weights, None, overrides, flags.trust_imports, testing)
+        return model_config(flags.weights, None, overrides, flags.trust_imports, reads_data)
     if flags.mode == "check":
         from toolkit.fitting.survey import holds_images
 
@@ -99,7 +100,7 @@ def _trained_on(cfg: Config, flags: Namespace) -> Mapping[str, Any] | None:
 
 
 def _options(flags: Namespace, task: str) -> dict[str, Any]:
-    given = {name: getattr(flags, name) for name in _TASK_OPTIONS if getattr(flags, name) is not None}
+    given = {name: value for name, value in vars(flags).items() if name in _TASK_OPTIONS and value is not None}
     parameters = TASKS.parameters(task)
     offered = {"weights": None, "validate": bool(flags.validate), **given}
     return {name: value for name, value in offered.items() if parameters.accepts(name)}
@@ -109,8 +110,8 @@ def _train_without_config(flags: Namespace, overrides: list[str]) -> int:
     from toolkit.cli.results import of_fit
     from toolkit.tasks.fit import fit
 
-    for flag in (*_TASK_OPTIONS, "nproc"):
-        if getattr(flags, flag):
+    for flag in _TASK_OPTIONS:
+        if vars(flags)[flag]:
             raise ConfigError(f"--{flag} needs a config. Run without it once, then give -c its config.yaml.")
     _print(of_fit(fit(flags.data, flags.budget or 5, flags.group, overrides=overrides)))
     return 0

@@ -1,6 +1,5 @@
 """Writes an export, and lets it into the output folder only once it has passed its trial."""
 
-import json
 import logging
 import os
 import sys
@@ -26,8 +25,11 @@ from toolkit.inference.preprocessing import Preprocessing
 from toolkit.inference.runners import INPUT, Outputs
 from toolkit.loader.media.source import ArraySource
 from toolkit.modeling.contract import Classifier
+from toolkit.modeling.weights.locate import locate
 from toolkit.runs.description import Description, Location
 from toolkit.runs.exports import FILES, ExportFile, Format, Input, checksums, description_name, is_export
+from toolkit.runs.lock import STAGING_PREFIX
+from toolkit.runtime.signals import StopRequest, handling_stop_signals
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +79,8 @@ def write_export(cfg: Config, weights: Location, format: Format, folder: Path) -
 
 def check_request(weights: Location, format: str) -> None:
     if not weights or is_export(weights):
-        raise ConfigError("Exporting needs a file of trained weights. Give it with -w FILE.")
+        raise ConfigError(f"Exporting needs a file of trained weights, not '{weights}'. Give it with -w FILE.")
+    locate(weights)
     if format not in FILES:
         raise ConfigError(f"There is no export format '{format}'. {suggest(format, FILES)}")
     if format != "onnx" or (find_spec("paddle2onnx") and find_spec("onnxruntime")):
@@ -136,7 +139,7 @@ def _staging(folder: Path) -> Iterator[Path]:
     """A scratch folder on the same disk as `folder`, from which a file moves in one step."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".staging-", dir=folder) as staged:
+        with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=folder) as staged:
             yield Path(staged)
     except OSError as error:
         raise JobError(f"Could not write to {folder}: {error.strerror}. Choose another: -o output_dir=DIR.") from error
@@ -149,11 +152,10 @@ def _staging(folder: Path) -> Iterator[Path]:
 
 def _publish(staged: Path, folder: Path, graph: ExportFile) -> None:
     names = [*FILES[graph.format], description_name(graph.format)]
-    (staged / names[-1]).write_text(
-        json.dumps(graph.model_dump(), indent=2, default=datetime.isoformat), encoding="utf-8"
-    )
+    (staged / names[-1]).write_bytes(graph.to_json())
     for name in names:
         with open(staged / name, "r+b") as file:
             os.fsync(file.fileno())
-    for name in names:
-        os.replace(staged / name, folder / name)
+    with handling_stop_signals(StopRequest()):  # To stop between these would leave neither export whole.
+        for name in names:
+            os.replace(staged / name, folder / name)

@@ -1,10 +1,14 @@
 """The config to run a model under, when the user gives none. Stored `imports:` run only on trust."""
 
+import os
+import re
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
+from toolkit.config.data_keys import SPLITS
 from toolkit.config.imports import run_imports
-from toolkit.config.node import Config
+from toolkit.config.node import Config, copied
 from toolkit.config.overrides import apply_overrides
 from toolkit.config.resolve import checked, get_config
 from toolkit.errors import ConfigError, WeightsError
@@ -12,6 +16,7 @@ from toolkit.inference.preprocessing import Preprocessing
 from toolkit.modeling.weights.locate import locate
 from toolkit.runs.description import Description, Location
 from toolkit.runs.exports import is_export, open_export
+from toolkit.runtime.files import cache_home
 
 _ALWAYS_OPEN = {"imports", "seed", "log_level", "output_dir", "METRIC"}
 
@@ -21,37 +26,37 @@ def model_config(
     config: Location | Config | None = None,
     overrides: Iterable[str] | None = None,
     trust_imports: bool = False,
-    testing: bool = False,
+    reads_data: bool = False,
 ) -> Config:
-    """`config` if there is one, and else what the weights or the export carry. `testing` wants their data too."""
+    """`config` if there is one, and else what the weights or the export carry. `reads_data` adds their splits."""
     if config is not None:
         return checked(config, overrides) if isinstance(config, dict) else get_config(config, overrides)
     if is_export(weights):
-        return _export_config(Path(weights), overrides, trust_imports, testing)
+        return _export_config(Path(weights), overrides, trust_imports, reads_data)
     description = Description.of_weights(weights)
     if not description.config:
         raise WeightsError(f"{weights} carries no config. Give one with -c.")
-    cfg = description.beside(locate(weights).parent).config
+    cfg = description.config
     untrusted = None if trust_imports else cfg.pop("imports", None)
-    apply_overrides(cfg, overrides)
+    cfg = _overridden(cfg, overrides, locate(weights), reads_data)
     if untrusted and "imports" not in cfg:
         raise ConfigError(f"{_asks(weights, untrusted)}; or give your own config with -c.")
     return checked(cfg)
 
 
-def _export_config(path: Path, overrides: Iterable[str] | None, trusted: bool, testing: bool) -> Config:
+def _export_config(path: Path, overrides: Iterable[str] | None, trusted: bool, reads_data: bool) -> Config:
     """The graph holds a user's layers, so the stored imports matter only for an op or a dataset of theirs."""
     folder, graph = open_export(path)
-    cfg = graph.description(with_data=testing).beside(folder.absolute().parent).config
+    cfg = graph.description(with_data=reads_data).config
     stored_imports, known = cfg.pop("imports", None), cfg.keys() | _ALWAYS_OPEN
-    apply_overrides(cfg, overrides)
+    cfg = _overridden(cfg, overrides, folder.resolve(), reads_data)
     if unknown := sorted(cfg.keys() - known):
         raise ConfigError(f"{path} is an export, which has no {unknown[0]} to override. Change it and export again.")
 
     def importing(names: object, where: str) -> Config:
         run_imports(names, where)
         Preprocessing(cfg)
-        return checked(Config(cfg, MODEL={})) if testing else cfg
+        return checked(Config(cfg, MODEL={})) if reads_data else cfg
 
     try:
         return importing(cfg.get("imports"), "imports")
@@ -62,6 +67,29 @@ def _export_config(path: Path, overrides: Iterable[str] | None, trusted: bool, t
             remedy = "or name your own copy with -o imports=[FILE]."
             raise ConfigError(f"{error}\n{_asks(path, stored_imports)}; {remedy}") from error
     return importing(stored_imports, f"{path}, imports")
+
+
+def _overridden(stored: Config, overrides: Iterable[str] | None, model: Path, reads_data: bool) -> Config:
+    """The stored config with the user's changes, and with no place to write that the user has not chosen."""
+    cfg: Config = copied(stored)
+    apply_overrides(cfg, overrides)
+    if "output_dir" not in cfg and (model.parent / "config.yaml").is_file():
+        cfg.output_dir = str(model.parent)
+    elif "output_dir" not in cfg and not cfg.source_of("model_name"):
+        cfg.output_dir = str(Path("output", re.sub(r"_(best|epoch_\d+)$", "", model.stem).strip(". ") or "model"))
+    for name in SPLITS if reads_data else ():
+        was, split = ((config.get("DATASET") or {}).get(name) for config in (stored, cfg))
+        if was and isinstance(split, Config) and split.get("format") == "MotionDataset":
+            cfg.DATASET[name] = split if split.source_of("root") else _without_writing_at_root(split, split == was)
+    return cfg
+
+
+def _without_writing_at_root(split: Config, as_stored: bool) -> Config:
+    """MotionDataset writes its clips. Those at a stored root are only read, and any others are made in the cache."""
+    folder = Path(os.path.expanduser(f"{split.get('root')}/{split.get('subset')}"))
+    if as_stored and folder.is_dir():
+        return Config(format="FolderDataset", root=str(folder))
+    return Config(split, root=str(cache_home() / "motion" / f"{zlib.crc32(ascii(split).encode()):08x}"))
 
 
 def _asks(source: Location, imports: object) -> str:

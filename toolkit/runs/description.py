@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 from toolkit.config.classes import class_count, with_class_count
-from toolkit.config.node import Config, copied
+from toolkit.config.data_keys import SPLITS
+from toolkit.config.node import Config, copied, with_values
 from toolkit.config.write import stated
 from toolkit.errors import WeightsError
 from toolkit.loader.splits import read_target, stated_names
@@ -16,6 +16,12 @@ from toolkit.modeling.weights.locate import locate
 from toolkit.target import Target
 
 Location = str | os.PathLike[str]
+
+# A stored config may not say where to write, what to delete or read as class names, or which warnings to hide.
+_NOT_FOR_A_FILE_TO_SET = {
+    *("output_dir", "cache_dir", "cache_gb", "keep_checkpoints", "resume_epoch"),
+    *("DEBUG", "tensorboard", "label_list", "log_level"),
+}
 
 
 @dataclass(frozen=True)
@@ -40,8 +46,12 @@ class Description:
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, Any]) -> "Description":
-        config = metadata.get("config")
-        return cls(Config(config if isinstance(config, dict) else {}), Target.of(metadata.get("class_names")))
+        """The way in for every stored config, which keeps only what describes the model and its data."""
+        config = _harmless(metadata.get("config"))
+        if "DATASET" in config:
+            data = _harmless(config.DATASET)
+            config.DATASET = data | {split: _harmless(data[split]) for split in SPLITS if data.get(split)}
+        return cls(with_values(config, "pretrained", lambda _: None), Target.of(metadata.get("class_names")))
 
     def metadata(self) -> dict[str, Any]:
         return {"config": stated(self.config), "class_names": self.target.names}
@@ -78,10 +88,7 @@ class Description:
         roots = {(data.get("train") or {}).get("root") for data in (stored, cfg.DATASET)}
         return stored.get("held_out") if cfg.DATASET.get("held_out") and len(roots) == 1 else None
 
-    def beside(self, folder: Path) -> "Description":
-        """Results go to the run folder that holds the model, never to a place that the file dictates."""
-        config = self.config.copy()
-        config.pop("output_dir", None)
-        if (folder / "config.yaml").is_file():
-            config.output_dir = str(folder)
-        return replace(self, config=config)
+
+def _harmless(section: object) -> Config:
+    items = section.items() if isinstance(section, dict) else ()
+    return Config({key: value for key, value in items if key not in _NOT_FOR_A_FILE_TO_SET})

@@ -13,13 +13,15 @@ from pydantic import AwareDatetime, BaseModel, PositiveInt, ValidationError
 from toolkit.config.node import Config
 from toolkit.errors import ConfigError, WeightsError
 from toolkit.runs.description import Description, Location
-from toolkit.target import Target
 
 Format = Literal["paddle", "onnx"]
 
 FORMAT_VERSION = 1
 FILES: dict[Format, tuple[str, ...]] = {"paddle": ("model.json", "model.pdiparams"), "onnx": ("model.onnx",)}
 _LARGEST_DESCRIPTION = 16 * 2**20
+_VIEW_KEYS = ("num_ensemble_views", "num_spatial_crops")
+# The attributes by which Paddle's ops, such as save_combine and read_file, name a file.
+_FILE_ATTRIBUTES = ("file_path", "filename", "output_dir")
 _PACKAGES = {"paddle": "paddlepaddle", "onnx": "onnxruntime"}
 _RUNTIMES = {"paddle": "paddle", "onnx": "onnxruntime"}
 
@@ -59,10 +61,17 @@ class ExportFile(BaseModel):
 
     def description(self, with_data: bool) -> Description:
         config = Config(self.config, model_name=self.model_name)
-        if with_data:
-            config.seed = (config.get("DATASET", {}).get("test") or {}).get("seed") or 0
-            config.DATASET = self.trained_on or {}
-        return Description(config, Target.of(self.class_names))
+        if with_data:  # The training's splits, with the seed and the views under which the export is served.
+            served, data = config.get("DATASET", {}).get("test") or {}, dict(self.trained_on or {})
+            if views := {key: served[key] for key in _VIEW_KEYS if key in served}:
+                data["test"] = (data.get("test") or {"format": "SFVideoDataset"}) | views
+            config.update(seed=served.get("seed") or 0, DATASET=data)
+        return Description.from_metadata({"config": config, "class_names": self.class_names})
+
+    def to_json(self) -> bytes:
+        text = json.dumps(self.model_dump(), indent=2, default=datetime.isoformat).encode()
+        too_many_held_out = len(text) > _LARGEST_DESCRIPTION and self.trained_on
+        return self.model_copy(update={"trained_on": None}).to_json() if too_many_held_out else text
 
 
 def describe(weights: Location) -> Description:
@@ -119,8 +128,9 @@ def _preference(description: ExportFile) -> tuple[bool, datetime]:
 
 def _read(file: Path) -> ExportFile:
     try:
-        with open(file, "rb") as stream:
-            values = json.loads(stream.read(_LARGEST_DESCRIPTION))
+        if file.stat().st_size > _LARGEST_DESCRIPTION:
+            raise WeightsError(f"{file} is over the limit of {_LARGEST_DESCRIPTION // 2**20} MiB. Export again.")
+        values = json.loads(file.read_bytes())
         version = values.get("format_version") if isinstance(values, dict) else None
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise WeightsError(
@@ -142,3 +152,13 @@ def _check_files(folder: Path, description: ExportFile) -> None:
     for name, digest in found.items():
         if digest != description.sha256.get(name):
             raise WeightsError(f"{folder / name} is damaged, or belongs to another export. Copy it or export again.")
+    if description.format == "paddle":
+        try:
+            json.loads((graph := folder / FILES["paddle"][0]).read_bytes(), object_hook=_refuse_file_access)
+        except (ValueError, RecursionError) as error:
+            raise WeightsError(f"{graph} is not a graph that --export wrote: {error}.") from error
+
+
+def _refuse_file_access(node: dict[str, Any]) -> None:
+    if node.get("N") in _FILE_ATTRIBUTES:
+        raise ValueError("one of its ops reads or writes a file")

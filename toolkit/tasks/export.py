@@ -10,6 +10,7 @@ from toolkit.inference.stored_config import model_config
 from toolkit.registry import TASKS
 from toolkit.runs.description import Location
 from toolkit.runs.exports import Format
+from toolkit.runs.lock import holding
 from toolkit.runtime.log import start_logging
 
 
@@ -42,5 +43,6 @@ def export_model(cfg: Config, weights: Location, format: Format = "paddle") -> P
     check_request(weights, format)
     cfg = checked(cfg)
     start_logging(cfg.log_level)
-    write_export(cfg, weights, format, folder := Path(cfg.output_dir, "export"))
+    with holding(Path(cfg.output_dir)):  # A new training would replace the weights, and leave this export beside them.
+        write_export(cfg, weights, format, folder := Path(cfg.output_dir, "export"))
     return folder
