@@ -29,6 +29,17 @@ _APPLIES_TO = {
 }
 
 
+class _Once(argparse.Action):
+    """Stores a flag's value. Argparse's own action would keep the last of several, and drop the rest in silence."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, flags: argparse.Namespace, value: object, flag: str | None = None
+    ) -> None:
+        if vars(flags)[self.dest] not in (None, value):
+            parser.error(f"{flag} is given more than once, and takes only one value. Run the command once for each")
+        vars(flags)[self.dest] = value
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message}. See {self.prog} --help.\n")
@@ -37,9 +48,10 @@ class _Parser(argparse.ArgumentParser):
 def parse_flags(words: Sequence[str]) -> argparse.Namespace:
     parser = _parser()
     flags = parser.parse_args(words)
-    flags.mode = next((mode for mode in _MODES if getattr(flags, mode)), "train")
+    given = vars(flags)
+    flags.mode = next((mode for mode in _MODES if given[mode]), "train")
     for flag, modes in _APPLIES_TO.items():
-        if getattr(flags, flag) is not None and flags.mode not in modes:
+        if given[flag] is not None and flags.mode not in modes:
             parser.error(f"--{flag} applies to {_spell(modes[0])}, not to {_spell(flags.mode)}")
     if flags.mode in _NEEDS_WEIGHTS and not flags.weights:
         parser.error(f"--{flags.mode} needs weights: -w FILE")
@@ -48,7 +60,7 @@ def parse_flags(words: Sequence[str]) -> argparse.Namespace:
     if flags.budget and (flags.config or flags.weights):
         parser.error("--budget picks a recipe, so it takes neither -c nor -w")
     for flag, needed in (("stride", "window"), ("amp_level", "amp"), ("group", "data")):
-        if getattr(flags, flag) and not getattr(flags, needed):
+        if given[flag] and not given[needed]:
             parser.error(f"--{flag} needs --{needed}")
     if flags.output and not flags.explain:
         parser.error(
@@ -83,6 +95,7 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
+    parser.register("action", None, _Once)
     add = parser.add_argument
     add("-c", "--config", help="a YAML file, or the name of a bundled config")
     add("-o", "--override", action="append", default=[], metavar="KEY=VALUE", help="change a config key; repeatable")
@@ -111,7 +124,7 @@ def _add_modes(add: Callable[..., object]) -> None:
     add("--test", action="store_true", help="score the test split")
     add("--dry_run", action="store_true", help="print the config, model size, pipelines and schedule")
     add("--check", action="store_true", help="read every sample and report what is wrong")
-    add("--predict", nargs="+", metavar="PATH", help="classify videos, images or folders")
+    add("--predict", action="extend", nargs="+", metavar="PATH", help="classify videos, images or folders")
     add("--export", action="store_true", help="write the model for deployment")
     add("--serve", action="store_true", help="answer uploads over HTTP")
     add("--task", metavar="NAME", help="run an entry of the TASKS registry")
