@@ -1,3 +1,4 @@
+import argparse
 import os
 import subprocess
 import sys
@@ -8,6 +9,9 @@ import pytest
 import toolkit
 from toolkit import get_config
 from toolkit.cli import main
+from toolkit.cli.flags import _parser, parse_flags
+from toolkit.cli.results import of_fit
+from toolkit.runs.result import Result
 from toolkit.runtime.cpu import cpu_settings
 from toolkit.runtime.log import printable
 
@@ -41,6 +45,9 @@ def test_help_and_config_errors_come_before_paddle(words, status, tmp_path):
         (["-c", "quickstart", "--budget", "3"], "neither -c nor -w"),
         (["--data", "x", "--budget", "0"], "not above zero"),
         (["--test", "--export", "-w", "x"], "not allowed with"),
+        (["--data", "a", "--data", "b", "--check"], "--data is given more than once"),
+        (["--test", "-w", "a", "--weights=b"], "--weights is given more than once"),
+        (["-c", "a", "--seed", "0", "--seed", "1"], "--seed is given more than once"),
     ],
 )
 def test_flags_that_make_no_sense_are_refused(words, message, capsys):
@@ -48,6 +55,31 @@ def test_flags_that_make_no_sense_are_refused(words, message, capsys):
         main(words)
     assert caught.value.code == 2
     assert message in capsys.readouterr().err
+
+
+def test_no_flag_keeps_only_its_last_value():
+    assert not [action.dest for action in _parser()._actions if type(action) is argparse._StoreAction]
+    flags = parse_flags(["--predict", "a", "b", "-w", "x", "--predict", "c", "-w", "x", "-oa=1", "-ob=2"])
+    assert (flags.predict, flags.weights, flags.override) == (["a", "b", "c"], "x", ["a=1", "b=2"])
+
+
+def test_a_fit_ends_with_its_estimate_and_its_cautions(tmp_path):
+    (weights := tmp_path / "best.pdparams").touch()
+    places = {"weights": weights, "report": tmp_path / "unwritten.html", "config": Path("config.yaml")}
+    estimate, validation = {"top1": 0.8, "low": 0.7, "high": 0.9, "grouped": True}, {"top1": 0.5, "samples": 10}
+    result = Result(**places, recipe="", samples={}, estimate=estimate, validation=validation, cautions=["Mind."])
+    lines = of_fit(result)
+    assert lines[1:3] == [
+        "Validation: 5 of 10; 95% interval 23.7% to 76.3%",
+        "Cross-validation: top-1 80.0%; 95% interval 70.0% to 90.0%; on groups that it has not seen",
+    ]
+    assert lines[-1] == "Caution: Mind." and "unwritten" not in str(lines)
+
+
+def test_onnx_runtimes_telemetry_is_off_before_it_can_load():
+    program = "import os, sys, toolkit; print(os.environ['ORT_DISABLE_TELEMETRY'], 'onnxruntime' in sys.modules)"
+    settings = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    assert subprocess.check_output([sys.executable, "-c", program], env=settings, cwd=MAIN.parent) == b"1 False\n"
 
 
 def test_only_debug_shows_the_traceback(capsys):

@@ -1,5 +1,7 @@
 import csv
+import errno
 import json
+import os
 import re
 from pathlib import Path
 
@@ -106,7 +108,7 @@ def test_the_result_files_and_the_summary(config_path, weights, capsys):
     cfg = get_config(config_path)
     metrics = test_model(cfg, weights)
     assert json.loads(Path(cfg.output_dir, "test", "metrics.json").read_text()) == metrics
-    assert list(metrics) == ["samples", "top1", "per_class", "unreadable"]
+    assert list(metrics) == ["samples", "top1", "per_class", "unreadable", "cautions"]
     assert {name: row["samples"] for name, row in metrics["per_class"].items()} == {"blue": 3, "green": 2, "red": 2}
 
     header, *rows = rows_of(cfg.output_dir)
@@ -117,8 +119,24 @@ def test_the_result_files_and_the_summary(config_path, weights, capsys):
     assert metrics["top1"] == correct / 7
     assert capsys.readouterr().out == ""
     assert main(["--test", "-c", str(config_path), "-w", str(weights)]) == 0
-    assert f"({correct} of 7; 95% interval" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert f"({correct} of 7; 95% interval" in printed and printed.endswith(f"Caution: {metrics['cautions'][-1]}\n")
     assert "Confusion matrix" in Path(cfg.output_dir, "test", "report.html").read_text(encoding="utf-8")
+
+
+def test_a_report_that_cannot_be_written_fails_the_test_and_leaves_no_older_one(config_path, weights, monkeypatch):
+    def full_disk(source, target, replace=os.replace):
+        if Path(target).name == "report.html":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        replace(source, target)
+
+    cfg = get_config(config_path)
+    (folder := Path(cfg.output_dir, "test")).mkdir(parents=True)
+    (folder / "report.html").write_text("of an earlier model")
+    monkeypatch.setattr(os, "replace", full_disk)
+    with pytest.raises(JobError, match=r"report\.html: No space"):
+        test_model(cfg, weights)
+    assert (folder / "metrics.json").exists() and not (folder / "report.html").exists()
 
 
 def test_classes_without_names_are_ids_and_over_five_have_a_top5(config_path, weights):

@@ -32,7 +32,7 @@ def test_all_flags_combine_on_a_tsm_model(tmp_path):
     rows = read_metrics(tmp_path / "out")
     assert [(row["epoch"], row["frames"]) for row in rows] == [(1, 2), (2, 2), (3, 4)]
     assert rows[-1]["val_samples"] == 6
-    assert done.stdout.startswith("Best weights") and done.stdout.count("\n") == 1
+    assert done.stdout.startswith("Best weights") and done.stdout.count("Best weights") == 1
     assert done.stderr.count("training runs in fp32") == 1 and "2 CPU rank(s)" in done.stderr
     assert not list(work.iterdir())
 

@@ -1,12 +1,18 @@
+import json
+import os
 import re
+import subprocess
+from pathlib import Path
 
 import paddle
 import pytest
 
 from toolkit import ConfigError, get_config, train_model
 from toolkit import test_model as run_test
+from toolkit.config.node import plain
+from toolkit.training.records import Records
 
-from support.tiny import read_metrics, run_main, write_config
+from support.tiny import main_command, read_metrics, run_main, write_config
 
 
 def test_the_command_trains_and_fills_the_output_folder(tmp_path):
@@ -24,10 +30,56 @@ def test_the_command_trains_and_fills_the_output_folder(tmp_path):
     ]
     assert (out / "config.yaml").is_file() and (out / "report.html").is_file()
     assert "head.fc.weight" in paddle.load(str(out / "tiny_best.pdparams"))
-    assert done.stdout == f"Best weights: {out / 'tiny_best.pdparams'} (validation top-1 100.0%)\n"
+    assert done.stdout.splitlines() == [
+        f"Best weights: {out / 'tiny_best.pdparams'} (validation top-1 100.0%)",
+        "Validation: 6 of 6; 95% interval 61.0% to 100.0%",
+        f"Report: {out / 'report.html'}",
+    ]
     assert len(re.findall(r"epoch \d/3: .* \d+% waiting for data, .* left", done.stderr)) == 3
     assert done.stderr.count("fp32.") == 1
     assert run_test(get_config(config), out / "tiny_best.pdparams")["top1"] == 1
+
+
+def test_a_closed_pipe_costs_nothing(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = main_command("-c", write_config(tmp_path), "-p", "batch_range=[1,2]")
+    subprocess.run(command, stdout=writer, stderr=writer, timeout=600)
+    os.close(writer)
+    assert len(read_metrics(tmp_path / "out")) == 2 and (tmp_path / "out/summary.json").exists()
+
+
+def test_the_result_and_the_summary_say_what_was_used_and_the_config_is_left_alone(tmp_path, monkeypatch, caplog):
+    overrides = ["DATASET.max_unreadable=0.5", "OPTIMIZER.learning_rate.values=[1e-9,1e-9]", "DATASET.class_names=null"]
+    (labels := tmp_path / "labels.txt").write_text("blue\ngreen\nred\n")
+    cfg = get_config(write_config(tmp_path), [*overrides, f"DATASET.label_list={labels}"])
+    (damaged := tmp_path / "data/train/red/2.mp4").write_bytes(b"not a video")
+    deleted, before, reports = tmp_path / "data/val/green/1.mp4", plain(cfg), []
+    monkeypatch.setattr(Records, "log_epoch", lambda *_: deleted.unlink(missing_ok=True))
+    monkeypatch.setattr(Records, "write_report", lambda _, *arguments: reports.append(arguments))
+
+    result = train_model(cfg)
+    assert f"{deleted} counts as wrong" in caplog.text
+    ((_, best, _, skipped),) = reports
+    assert [Path(failure.path) for failure in skipped] == [damaged]
+    assert result.samples == {"found": 18, "used": 17 - len(best.failures)}
+    assert (result.weights, result.config) == (tmp_path / "out/tiny_best.pdparams", tmp_path / "out/config.yaml")
+    assert result.validation["low"] < result.validation["top1"] == best.top1 < result.validation["high"]
+    assert "guessing the largest class" in result.cautions[0]
+    assert json.loads((tmp_path / "out/summary.json").read_text()) == {
+        "version": 1,
+        "weights": str(result.weights),
+        "recipe": "Recognizer2D · TinyBackbone · TSMHead",
+        "samples": result.samples,
+        "validation": result.validation,
+        "cautions": result.cautions,
+    }
+    run_test(cfg, result.weights)
+    assert plain(cfg) == before
+
+    assert train_model(cfg, validate=False, max_iters=1).validation is None
+    earlier = json.loads((tmp_path / "out/previous/001/summary.json").read_text())
+    assert earlier["weights"] == str(tmp_path / "out/previous/001/tiny_best.pdparams")
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,7 @@
 
 import shlex
 import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 from toolkit.inference.evaluate import headline_metrics
@@ -14,17 +15,47 @@ _MOST_FAILURES_SHOWN = 10
 
 
 def of_training(result: Result) -> list[str]:
-    score = f" (validation top-1 {result.validation['top1']:.1%})" if result.validation else ""
-    return [f"Best weights: {result.weights}{score}"] if result.weights.exists() else []
+    return [*_scores(result), *_report(result), *_cautions(result.cautions)]
 
 
 def of_fit(result: Result) -> list[str]:
     command = shlex.join(["reelkit", "--predict", result.example, "-w", str(result.weights)])
-    return [*of_training(result), f"Report: {result.report}", f"Recipe: {result.config}", f"Try it: {command}"]
+    next_steps = [*_report(result), f"Recipe: {result.config}", f"Try it: {command}"]
+    return [*_scores(result), *next_steps, *_cautions(result.cautions)]
 
 
 def of_test(metrics: dict[str, Any]) -> list[str]:
-    return [*_class_table(metrics["per_class"]), "", *_failures(metrics["unreadable"]), *_totals(metrics)]
+    details = [*_class_table(metrics["per_class"]), "", *_failures(metrics["unreadable"])]
+    return [*details, *_totals(metrics), *_cautions(metrics["cautions"])]
+
+
+def _scores(result: Result) -> list[str]:
+    lines = [f"Best weights: {result.weights}"] if result.weights.exists() else []
+    if lines and (found := result.validation):
+        lines[0] += f" (validation top-1 {found['top1']:.1%})"
+        lines.append(f"Validation: {_tally(found['top1'], found['samples'])}")
+    if estimate := result.estimate:
+        folds = "on groups that it has not seen" if estimate["grouped"] else "not grouped by person or source (--group)"
+        interval = _interval(estimate["low"], estimate["high"])
+        lines.append(f"Cross-validation: top-1 {estimate['top1']:.1%}; {interval}; {folds}")
+    return lines
+
+
+def _report(result: Result) -> list[str]:
+    return [f"Report: {result.report}"] if result.report.is_file() else []
+
+
+def _cautions(sentences: Sequence[str]) -> list[str]:
+    return [f"Caution: {sentence}" for sentence in sentences]
+
+
+def _tally(top1: float, samples: int) -> str:
+    correct = round(top1 * samples)
+    return f"{correct} of {samples}; {_interval(*confidence_interval(correct, samples))}"
+
+
+def _interval(low: float, high: float) -> str:
+    return f"95% interval {low:.1%} to {high:.1%}"
 
 
 def _class_table(per_class: dict[str, dict[str, float]]) -> list[str]:
@@ -52,10 +83,8 @@ def _failures(paths: list[str]) -> list[str]:
 
 
 def _totals(metrics: dict[str, Any]) -> list[str]:
-    top1, samples = metrics["top1"], metrics["samples"]
-    low, high = confidence_interval(correct := round(top1 * samples), samples)
     others = [
         f"{name} {value:.4f}" if isinstance(value, float) else f"{name} {value}"
         for name, value in headline_metrics(metrics).items()
     ]
-    return [f"top1 {top1:.4f} ({correct} of {samples}; 95% interval {low:.1%} to {high:.1%})", *others]
+    return [f"top1 {metrics['top1']:.4f} ({_tally(metrics['top1'], metrics['samples'])})", *others]

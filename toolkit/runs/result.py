@@ -39,7 +39,7 @@ class Result:
 
     def write_summary(self) -> None:
         values = {"version": SUMMARY_VERSION, "weights": str(self.weights.absolute()), "recipe": self.recipe}
-        values |= {"samples": self.samples, "validation": self.validation}
+        values |= {"samples": self.samples, "validation": self.validation, "cautions": list(self.cautions)}
         _write(self.config.with_name(SUMMARY), values | ({"estimate": self.estimate} if self.estimate else {}))
 
 

@@ -13,12 +13,14 @@ from toolkit.inference.evaluate import Evaluation, evaluate
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.splits import open_split
 from toolkit.registry import TASKS
+from toolkit.report.cautions import cautions
 from toolkit.report.of_test import write_test_report
 from toolkit.report.results import write_results
-from toolkit.runs.description import Location
-from toolkit.runs.exports import describe
+from toolkit.runs.description import Description, Location
+from toolkit.runs.exports import describe, is_export
+from toolkit.runs.folder import TEST_RESULTS
 from toolkit.runtime import ranks, watchdog
-from toolkit.runtime.log import start_logging
+from toolkit.runtime.log import printable, start_logging
 
 log = logging.getLogger(__name__)
 
@@ -41,13 +43,20 @@ def test_model(cfg: Config, weights: Location) -> dict[str, Any]:
     start_logging(cfg.log_level)
     description = describe(weights)
     target = description.target_under(cfg, weights, from_data=True)
+    if is_export(weights) and not cfg.DATASET.get("held_out") and not (description.trained_on or {}).get("train"):
+        log.warning(
+            "%s does not record its training data, so all that --data names is tested. If the model was trained on "
+            "any of it, the score is too good. Export its weights again, and their held-out samples are used.",
+            printable(weights),
+        )
     dataset = open_split(cfg, "test", target, description.held_out_under(cfg))
     engine = fastest_engine(open_engine(weights, cfg, target), cfg.compile_test, len(dataset))
     ranks.join()
     with watchdog.watched():
         evaluation = evaluate(engine, cfg, dataset, split="test")
+        evaluation.metrics["cautions"] = cautions(evaluation.predictions)
         if ranks.rank() == 0:
-            _publish(cfg, dataset, evaluation, str(weights))
+            _publish(cfg, dataset, evaluation, str(weights), description)
     return evaluation.metrics
 
 
@@ -55,11 +64,15 @@ def test_model(cfg: Config, weights: Location) -> dict[str, Any]:
 test_model.__test__ = False  # type: ignore[attr-defined]
 
 
-def _publish(cfg: Config, dataset: Dataset, evaluation: Evaluation, weights: str) -> None:
+def _publish(cfg: Config, dataset: Dataset, evaluation: Evaluation, weights: str, description: Description) -> None:
     folder = Path(cfg.output_dir, "test")
     try:
+        for name in TEST_RESULTS:  # However this ends, nothing of an earlier model stays beside the new results.
+            Path(cfg.output_dir, name).unlink(missing_ok=True)
         write_results(folder, dataset, evaluation)
+        write_test_report(cfg, dataset, evaluation, weights, description.trained_on)
     except OSError as error:
-        raise JobError(f"Could not write to {folder}: {error.strerror}. Choose another: -o output_dir=DIR.") from error
-    write_test_report(cfg, dataset, evaluation, weights)
+        raise JobError(
+            f"Could not write {error.filename}: {error.strerror}. Choose another folder: -o output_dir=DIR."
+        ) from error
     log.info("The metrics, predictions and report are in %s.", folder)

@@ -7,6 +7,7 @@ from typing import Any
 
 from toolkit.config.node import Config
 from toolkit.inference.evaluate import Evaluation
+from toolkit.loader.batch import Failure
 from toolkit.loader.dataset import Dataset
 from toolkit.modeling.weights.files import read_arrays
 from toolkit.runs.checkpoints import PADDLEVIDEO_STATE, STATE, TrainingState, saved_files
@@ -52,8 +53,10 @@ class Records(ExitStack):
         path = self.folder.checkpoints.best_path
         return ranks.broadcast(read_arrays(path) if self.writes and path.exists() else None)
 
-    def write_report(self, train: Dataset, evaluation: Evaluation | None, valid: Dataset | None) -> None:
+    def write_report(
+        self, train: Dataset, evaluation: Evaluation | None, valid: Dataset | None, unreadable: list[Failure]
+    ) -> None:
         if self.writes:
             from toolkit.report.of_run import write_training_report  # The plotting library is slow to load.
 
-            write_training_report(self._cfg, train, evaluation, valid)
+            write_training_report(self._cfg, train, evaluation, valid, unreadable=unreadable)

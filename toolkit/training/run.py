@@ -6,6 +6,7 @@ from contextlib import closing
 from toolkit.config.node import Config
 from toolkit.config.training_keys import DebugKeys
 from toolkit.loader.splits import open_split, read_target
+from toolkit.report.cautions import cautions
 from toolkit.runs.description import Description
 from toolkit.runs.result import Result
 from toolkit.runtime import ranks
@@ -92,11 +93,15 @@ def _conclude(loop: Loop) -> Result:
     if evaluation is None and validator.dataset is not None and (weights := records.best_weights()):
         evaluation = validator.evaluate(weights)
     train, valid = loop.epochs.loader.dataset, validator.dataset
-    records.write_report(train, evaluation, valid)
+    skipped = list(loop.monitor.unreadable.values())
+    records.write_report(train, evaluation, valid, skipped)
     found = len(train) + len(valid or ())
-    unreadable = len(loop.monitor.unreadable) + len(evaluation.failures if evaluation else ())
-    samples, validation = {"found": found, "used": found - unreadable}, evaluation.summary() if evaluation else None
-    result = records.folder.result(samples=samples, validation=validation, example=(valid or train).path(0))
+    result = records.folder.result(
+        samples={"found": found, "used": found - len(skipped) - len(evaluation.failures if evaluation else ())},
+        validation=evaluation.summary() if evaluation else None,
+        example=(valid or train).path(0),
+        cautions=cautions(evaluation.predictions) if evaluation else [],
+    )
     if records.writes:
         result.write_summary()
     return result
