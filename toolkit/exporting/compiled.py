@@ -97,8 +97,9 @@ def _is_fast_eagerly(model: Classifier) -> bool:
     """A ResNet already runs on oneDNN from end to end, and its graph is slower."""
     from toolkit.modeling.backbones.resnet import ResNet
     from toolkit.modeling.cpu import onednn
+    from toolkit.modeling.recognizer_base import Recognizer
 
-    return isinstance(getattr(model, "backbone", None), ResNet) and onednn.library() is not None
+    return isinstance(model, Recognizer) and isinstance(model.backbone, ResNet) and onednn.library() is not None
 
 
 def _seconds(work: Callable[[], object]) -> float:

@@ -14,6 +14,7 @@ from toolkit.errors import JobError
 from toolkit.inference.runners import INPUT
 from toolkit.loader.pipeline.inputs import Inputs
 from toolkit.modeling.contract import Classifier
+from toolkit.modeling.distillation import RecognizerDistillation
 from toolkit.runs.exports import FILES
 
 
@@ -37,7 +38,7 @@ class Deployed(nn.Layer):
     def _run(self, inputs: list[Tensor]) -> tuple[Tensor, Tensor]:
         """`embed` runs the whole model, so the scores are picked up on its way rather than computed again."""
         seen: list[Tensor] = []
-        scorer: nn.Layer = getattr(self.model, "student", self.model)
+        scorer: nn.Layer = self.model.student if isinstance(self.model, RecognizerDistillation) else self.model
         hook = scorer.register_forward_post_hook(lambda _layer, _inputs, scores: seen.append(scores))
         try:
             features = self.model.embed(inputs)

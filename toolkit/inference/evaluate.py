@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from tqdm import tqdm
@@ -120,9 +120,14 @@ class _Tally:
         return Evaluation(metrics, float(losses.mean()) if len(losses) else float("nan"), predictions, self.failures)
 
 
+@runtime_checkable
+class _Array(Protocol):
+    def tolist(self) -> object: ...
+
+
 def _plain(value: Any) -> Any:
     """A metric's value in the types of JSON, which has no NaN."""
-    if hasattr(value, "tolist"):
+    if isinstance(value, _Array):
         value = value.tolist()
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}

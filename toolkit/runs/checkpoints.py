@@ -73,7 +73,7 @@ class Checkpoints:
     def save_state(self, state: TrainingState) -> None:
         """Write the state, and only then delete the checkpoints that it makes needless."""
         path = self.epoch_path(state.epoch, f"_step_{state.step:07d}{STATE}" if state.step else STATE)
-        arrays = {f"{group}:{key}": array for group in _GROUPS for key, array in getattr(state, group).items()}
+        arrays = {f"{group}:{key}": array for group in _GROUPS for key, array in vars(state)[group].items()}
         progress = {"version": STATE_VERSION, "step": state.step, "best": state.best, "extra": state.extra}
         self._write(path, arrays, epoch=state.epoch, state=progress)
         self._prune()

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
 
 import numpy as np
 import paddle
@@ -53,12 +52,12 @@ def split_batches(model: nn.Layer, splits: int) -> None:
     Only the layers' class changes, so the optimizer and the checkpoints see the same weights under the same keys.
     """
     for layer in learning_layers(model):
-        plain: Any = getattr(layer, "unsplit_class", type(layer))
+        plain = vars(type(layer)).get("unsplit_class", type(layer))
         layer.__class__ = plain if splits == 1 else _split_class(plain, splits)
 
 
 @cache
-def _split_class(plain: Any, splits: int) -> type:
+def _split_class(plain: type[nn.Layer], splits: int) -> type:
     def forward(layer: nn.Layer, x: paddle.Tensor) -> paddle.Tensor:
         # Runs of rows, not every n-th row: a 2D network's rows are frames, and a clip's belong together.
         rows = x.shape[0]

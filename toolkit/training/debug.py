@@ -48,7 +48,7 @@ class Inspector:
         if self._dump is not None:
             self._write(self._dump)
 
-    def _after_layer(self, name: str, layer: paddle.nn.Layer, inputs: Any, output: Any) -> None:
+    def _after_layer(self, name: str, layer: paddle.nn.Layer, inputs: object, output: object) -> None:
         tensors = list(_tensors(output))
         if self._keys.check_nan and not all(map(_finite, tensors)):
             side = "output" if all(map(_finite, _tensors(inputs))) else "input"
@@ -77,7 +77,7 @@ def _matching(patterns: Sequence[str], names: Mapping[str, Any], key: str) -> li
     return [name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns)]
 
 
-def _tensors(value: Any) -> Iterator[paddle.Tensor]:
+def _tensors(value: object) -> Iterator[paddle.Tensor]:
     if isinstance(value, paddle.Tensor):
         yield value
     elif isinstance(value, list | tuple | dict):

@@ -1,13 +1,13 @@
 """The ways in which ranks share a step."""
 
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
 
 import numpy as np
 import paddle
 import paddle.distributed as dist
 from paddle.distributed import fleet
 from paddle.distributed.auto_parallel.api import dtensor_from_local
+from paddle.optimizer import Optimizer
 
 from toolkit.config.training_keys import ParallelKeys
 from toolkit.errors import ConfigError
@@ -20,11 +20,11 @@ class OneRank:
     def prepare(self, model: paddle.nn.Layer) -> None:
         """Replace layers or parameters, before an optimizer takes hold of them."""
 
-    def wrap(self, model: paddle.nn.Layer, optimizer: Any) -> tuple[Any, Any]:
+    def wrap(self, model: paddle.nn.Layer, optimizer: Optimizer) -> tuple[paddle.nn.Layer, Optimizer]:
         """What to call for a forward pass, and what to step."""
         return model, optimizer
 
-    def accumulating(self, wrapped: Any) -> AbstractContextManager[Any]:
+    def accumulating(self, wrapped: paddle.nn.Layer) -> AbstractContextManager[object]:
         """Around a step whose gradients stay on this rank for now."""
         return nullcontext()
 
@@ -47,15 +47,15 @@ class DataParallel(OneRank):
         if self._keys.sync_batch_norm:
             batch_norm.synchronise(model)
 
-    def wrap(self, model: paddle.nn.Layer, optimizer: Any) -> tuple[Any, Any]:
+    def wrap(self, model: paddle.nn.Layer, optimizer: Optimizer) -> tuple[paddle.nn.Layer, Optimizer]:
         return paddle.DataParallel(model, find_unused_parameters=self._keys.find_unused_parameters), optimizer
 
-    def accumulating(self, wrapped: Any) -> AbstractContextManager[Any]:
+    def accumulating(self, wrapped: paddle.nn.Layer) -> AbstractContextManager[object]:
         return wrapped.no_sync()
 
 
 class Fleet(DataParallel):
-    def wrap(self, model: paddle.nn.Layer, optimizer: Any) -> tuple[Any, Any]:
+    def wrap(self, model: paddle.nn.Layer, optimizer: Optimizer) -> tuple[paddle.nn.Layer, Optimizer]:
         strategy = fleet.DistributedStrategy()
         strategy.find_unused_parameters = self._keys.find_unused_parameters
         fleet.init(is_collective=True, strategy=strategy, log_level="ERROR")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import paddle
+from paddle.optimizer import Optimizer
 
 from toolkit.config.training_keys import AmpKeys
 from toolkit.errors import ConfigError
@@ -29,13 +30,13 @@ class FullPrecision:
     def prepare(self, model: paddle.nn.Layer) -> None:
         """Give the model's weights the types that they train in."""
 
-    def casting(self) -> AbstractContextManager[Any]:
+    def casting(self) -> AbstractContextManager[object]:
         return nullcontext()
 
     def scale(self, loss: paddle.Tensor) -> paddle.Tensor:
         return loss
 
-    def step(self, optimizer: Any) -> bool:
+    def step(self, optimizer: Optimizer) -> bool:
         """Step the optimizer. False means that the gradients were not finite, and should have been."""
         if self._skip_nonfinite and not _finite_gradients(optimizer):
             return False
@@ -66,7 +67,7 @@ class MixedPrecision(FullPrecision):
     def prepare(self, model: paddle.nn.Layer) -> None:
         paddle.amp.decorate(model, level=self._keys.level, dtype=self._keys.dtype)
 
-    def casting(self) -> AbstractContextManager[Any]:
+    def casting(self) -> AbstractContextManager[object]:
         keys = self._keys
         return paddle.amp.auto_cast(level=keys.level, dtype=keys.dtype, custom_black_list=_FP32_OPS | {*keys.fp32_ops})
 
@@ -74,7 +75,7 @@ class MixedPrecision(FullPrecision):
         """Call it inside `casting`: elsewhere the scaler takes the type to be fp32, and switches itself off."""
         return self._scaler.scale(loss)
 
-    def step(self, optimizer: Any) -> bool:
+    def step(self, optimizer: Optimizer) -> bool:
         # The scaler unscales before the optimizer clips, and skips the step if a gradient has overflowed.
         self._scaler.step(optimizer)
         with redirect_stdout(sys.stderr):  # It prints each change of scale.
@@ -113,6 +114,6 @@ def choose_precision(keys: AmpKeys | None, device: str) -> FullPrecision:
     return MixedPrecision(keys)
 
 
-def _finite_gradients(optimizer: Any) -> bool:
+def _finite_gradients(optimizer: Optimizer) -> bool:
     sums = [parameter.grad.sum() for parameter in optimizer._parameter_list if parameter.grad is not None]
     return not sums or bool(paddle.isfinite(paddle.add_n(sums)))

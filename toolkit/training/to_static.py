@@ -6,11 +6,12 @@ from typing import Any
 import paddle
 
 from toolkit.errors import ConfigError
+from toolkit.modeling.recognizer_base import Recognizer
 
 
 def compile_backbones(model: paddle.nn.Layer) -> None:
     """Compile afresh. A graph has the clip length and the BatchNorm split built in, so each phase needs its own."""
-    backbones = [layer.backbone for layer in model.sublayers(include_self=True) if hasattr(layer, "backbone")]
+    backbones = [layer.backbone for layer in model.sublayers(include_self=True) if isinstance(layer, Recognizer)]
     if not backbones:
         raise ConfigError(f"to_static: {type(model).__name__} has no backbone to compile. Set to_static: false.")
     for backbone in backbones:
