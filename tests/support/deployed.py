@@ -68,7 +68,11 @@ def tiny_weights(folder, *overrides, builtin=True):
 def scores_of_test(cfg, weights):
     """What --test writes: each sample's predicted class and its probability, by path."""
     test_model(cfg, weights)
-    with open(Path(cfg.output_dir, "test", "predictions.csv"), encoding="utf-8-sig") as file:
+    return predictions_in(cfg.output_dir)
+
+
+def predictions_in(output_dir):
+    with open(Path(output_dir, "test", "predictions.csv"), encoding="utf-8-sig") as file:
         return {row["path"]: (row["predicted"], float(row["score"])) for row in csv.DictReader(file)}
 
 

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -9,16 +10,19 @@ import numpy as np
 import pytest
 
 from toolkit import ConfigError, Predictor, WeightsError
+from toolkit.cli import main
+from toolkit.config.node import plain
 from toolkit.errors import JobError
 from toolkit.exporting import graph, write
 from toolkit.inference.runners import open_runner
 from toolkit.runs import exports
 from toolkit.runs.exports import open_export
+from toolkit.runs.lock import holding
 from toolkit.tasks.export import export_model
 
-from support.deployed import THREE_VIEWS, assert_agrees, needs_converter, scores_of_test, tiny_weights
+from support.deployed import THREE_VIEWS, assert_agrees, needs_converter, predictions_in, scores_of_test, tiny_weights
 from support.media import moving_frames
-from support.tiny import ROOT, run_main
+from support.tiny import ROOT, main_command, run_main
 
 pytestmark = needs_converter
 
@@ -33,7 +37,9 @@ def run(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def folder(run):
+    before = plain(run[0])
     export_model(*run, "paddle")
+    assert plain(run[0]) == before
     return export_model(*run, "onnx")
 
 
@@ -111,6 +117,7 @@ def test_a_wrong_graph_is_refused_and_the_earlier_export_stays(run, copy, monkey
     [
         ("model.onnx", lambda data: data[:-9], "model.onnx is damaged"),
         ("reelkit_onnx.json", lambda data: data[:99], "cannot be read"),
+        ("reelkit_onnx.json", lambda data: data + b" " * 2**24, "over the limit of 16 MiB"),
         ("reelkit_onnx.json", lambda data: b"[]", "is damaged"),
         ("reelkit_onnx.json", lambda data: data.replace(b'"format_version": 1', b'"format_version": 2'), "Upgrade"),
     ],
@@ -162,3 +169,54 @@ def test_a_missing_converter_is_explained(run, monkeypatch, version, advice):
     monkeypatch.setattr(sys, "version_info", version)
     with pytest.raises(ConfigError, match=advice):
         export_model(*run, "onnx")
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_an_export_is_tested_as_it_is_served(run, copy, name):
+    (copy.parent / "config.yaml").touch()
+    assert main(["--test", "-w", str(copy / name)]) == 0
+    tested = predictions_in(copy.parent)
+    assert len(tested) == 6
+    assert_agrees(Predictor(copy / name), tested)
+
+
+@pytest.mark.parametrize("mode", ["--test", "--export"])
+def test_a_folder_that_is_no_export_is_refused_by_name(tmp_path, capsys, mode):
+    assert main([mode, "-w", str(tmp_path)]) == 2
+    assert f"{tmp_path} is not an export" in capsys.readouterr().err
+
+
+def test_a_graph_that_names_a_file_is_refused(copy):
+    program, stored = (json.loads((copy / name).read_text()) for name in ("model.json", "reelkit_paddle.json"))
+    saving = {"#": "1.save_combine", "A": [{"N": "file_path", "AT": {"#": "0.a_str", "D": str(copy / "written")}}]}
+    program["program"]["regions"][0]["blocks"][0]["ops"].append(saving)
+    (copy / "model.json").write_text(json.dumps(program))
+    (copy / "reelkit_paddle.json").write_text(json.dumps(stored | {"sha256": exports.checksums(copy, "paddle")}))
+    with pytest.raises(WeightsError, match="reads or writes a file"):
+        Predictor(copy / "model.json")
+
+
+def test_a_description_stays_within_its_own_limit(folder):
+    described = open_export(folder)[1].model_copy(update={"trained_on": {"held_out": ["x" * 2**20] * 17}})
+    assert json.loads(described.to_json())["trained_on"] is None
+
+
+def test_a_folder_that_is_in_use_takes_no_export(run, tmp_path):
+    cfg = run[0].copy()
+    cfg.output_dir = str(tmp_path)
+    with holding(tmp_path), pytest.raises(ConfigError, match="Another run"):
+        export_model(cfg, run[1])
+
+
+def test_sigterm_leaves_the_earlier_export_and_no_scratch_folder_even_of_a_killed_one(run, copy):
+    before, killed = contents(copy), copy / ".staging-killed"
+    killed.mkdir()
+    command = main_command("--export", "-w", run[1], "-o", f"output_dir={copy.parent}")
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as job:
+        while job.poll() is None and not any(copy.glob(".staging-*/model.json")):
+            time.sleep(0.01)
+        with pytest.raises(ConfigError, match="Another run"), holding(copy.parent):
+            pass
+        job.terminate()
+        assert job.stderr.read().endswith("error: Stopped by SIGTERM.\n")
+    assert (job.returncode, contents(copy)) == (1, before)
