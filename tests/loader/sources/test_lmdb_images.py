@@ -1,9 +1,11 @@
 import contextlib
+import os
 import sys
 
 import numpy as np
 import pytest
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -67,7 +69,27 @@ def test_wrong_databases(tmp_path, monkeypatch):
         dataset_of("LMDBDataset", file_path=str(tmp_path))
 
 
+def test_a_half_copied_database_is_refused(tmp_path):
+    build = database(tmp_path / "db", *[Datum(channels=1, height=64, width=64, data=bytes(4096))] * 20)
+    os.truncate(tmp_path / "db/data.mdb", os.path.getsize(tmp_path / "db/data.mdb") // 2)
+    with pytest.raises(DataError, match="db: the database is cut short"):
+        build()
+
+
+INT32 = st.integers(-(2**31), 2**31 - 1)
+
+
+@given(INT32, INT32, INT32, st.binary(min_size=1, max_size=200), INT32, st.booleans(), st.data())
+def test_records_parse_as_protobuf_wrote_them(channels, height, width, data, label, encoded, draws):
+    fields = {"channels": channels, "height": height, "width": width, "data": data}
+    record = Datum(**fields, label=label, encoded=encoded, float_data=[0.5]).SerializeToString()
+    assert parse_datum(record) == (channels, height, width, data, label, encoded)
+    with pytest.raises(ValueError, match="runs past its end"):
+        parse_datum(Datum(**fields).SerializeToString()[: -draws.draw(st.integers(1, len(data)))])
+
+
 @given(st.binary(max_size=24))
-def test_fuzzed_records_parse_or_are_refused(record):
-    with contextlib.suppress(ValueError):
-        assert isinstance(parse_datum(record).label, int)
+def test_fuzzed_records_are_refused_or_agree_with_protobuf(record):
+    with contextlib.suppress(ValueError, DecodeError):
+        ours, theirs = parse_datum(record), Datum.FromString(record)
+        assert (ours.data, ours.label % 2**32) == (theirs.data, theirs.label % 2**32)

@@ -118,6 +118,12 @@ class _Database:
             self._environment = lmdb.open(path, subdir=os.path.isdir(path), readonly=True, lock=False, readahead=False)
         except lmdb.Error as error:
             raise DataError(f"{error}. file_path should be the folder that holds data.mdb.") from error
+        # The file is mapped into memory, where reading past its end would kill the process.
+        size = os.path.getsize(os.path.join(path, "data.mdb") if os.path.isdir(path) else path)
+        needed = (self._environment.info()["last_pgno"] + 1) * self._environment.stat()["psize"]
+        if size < needed:
+            self._environment.close()
+            raise DataError(f"{path}: the database is cut short, at {size:,} of {needed:,} bytes. Copy it again.")
 
     def records(self) -> Iterator[tuple[bytes, memoryview]]:
         """Each record is valid until the next is taken."""
