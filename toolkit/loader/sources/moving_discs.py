@@ -21,7 +21,7 @@ from toolkit.registry import DATASETS
 from toolkit.runtime.locks import file_lock
 
 DIRECTIONS = ("down", "left", "right", "up")
-_VERSION = 1
+_VERSION = 2
 _STAMP = ".motion.json"
 
 
@@ -34,8 +34,8 @@ class MotionDataset(FolderDataset):
         root: Path,
         subset: Literal["train", "val", "test"],
         samples: Annotated[int, Field(ge=len(DIRECTIONS))],
-        size: Annotated[int, Field(ge=16, multiple_of=2)] = 64,
-        frames: Annotated[int, Field(ge=4)] = 16,
+        size: Annotated[int, Field(ge=16, le=1024, multiple_of=2)] = 64,
+        frames: Annotated[int, Field(ge=4, le=1024)] = 16,
         decoy: bool = True,
     ) -> None:
         folder = Path(os.path.expanduser(root)) / subset
@@ -99,8 +99,8 @@ def _write_video(path: Path, clip: np.ndarray) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         # Keyframes only, at one quality: a predicted frame would leave a trail behind the disc.
-        options = {"g": "1", "qmin": "3", "qmax": "3", "threads": "1"}
-        stream = container.add_stream("mpeg4", rate=8, options=options)
+        options = {"g": "1", "qp": "18", "preset": "veryfast", "threads": "1"}
+        stream = container.add_stream("libx264", rate=8, options=options)
         stream.codec_context.height, stream.codec_context.width = clip.shape[1:3]
         for frame in clip:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
