@@ -3,6 +3,7 @@ import shutil
 import numpy as np
 import paddle
 import pytest
+from PIL import Image
 
 from toolkit import ConfigError, DataError, Predictor, VideoReader, WeightsError
 from toolkit.inference.engine import trained_model
@@ -42,9 +43,20 @@ def test_the_same_frames_score_the_same_in_every_form(predictor, tmp_path):
     with VideoReader(path) as video:
         assert predictor.predict(video) == expected
         frames = video.read(range(12))
-    for form in (frames, list(frames), write_frames(tmp_path / "frames", frames, pattern="{}.png")):
+    pictures = [Image.fromarray(frame) for frame in frames]
+    for form in (frames, list(frames), pictures, write_frames(tmp_path / "frames", frames, pattern="{}.png")):
         assert predictor.predict(form) == expected
     assert predictor.predict(write_image(tmp_path / "still.png", frames[0])) == predictor.predict(frames[0]) != expected
+
+
+@pytest.mark.parametrize("mode", ["RGB", "P", "LA", "I;16"])
+def test_a_pil_image_scores_as_its_file(predictor, tmp_path, mode):
+    frame, exif = moving_frames(1)[0], Image.Exif()
+    exif[0x0112] = 6
+    image = Image.fromarray(frame[..., 0] * np.uint16(9)) if mode == "I;16" else Image.fromarray(frame).convert(mode)
+    image.save(tmp_path / "a.png", exif=exif)
+    with Image.open(tmp_path / "a.png") as opened:
+        np.testing.assert_array_equal(predictor.embed(opened), predictor.embed(tmp_path / "a.png"))
 
 
 def test_embedding_is_what_the_classifier_is_given(run, predictor):

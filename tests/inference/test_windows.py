@@ -7,7 +7,10 @@ from hypothesis import strategies as st
 
 from toolkit import ConfigError, Predictor, VideoReader
 from toolkit.inference.windows import windows_of
+from toolkit.loader.media import source
+from toolkit.loader.media.display import Display
 from toolkit.loader.pipeline import render
+from toolkit.loader.splits import open_split
 
 from support.deployed import tiny_weights
 from support.media import moving_frames, write_video
@@ -56,6 +59,23 @@ def test_one_pass_scores_each_window_as_a_clip_of_its_own(predictor, tmp_path, m
         assert entry["top"] == predictor.predict(frames[round(entry["start"] * 10) : round(entry["end"] * 10)])
 
 
+def test_large_frames_are_scaled_as_they_are_decoded_and_score_as_in_a_test(tmp_path, monkeypatch):
+    cfg, weights = tiny_weights(tmp_path)
+    predictor, path = Predictor(weights), write_video(tmp_path / "big.mp4", moving_frames(10, (640, 480)), fps=10)
+    unscaled, widths, show = predictor.probabilities(path), set(), Display.show
+    monkeypatch.setattr(source, "_LARGEST_ORDINARY_FRAME", 320 * 240)
+    monkeypatch.setattr(Display, "show", lambda *given: widths.add(given[2][0]) or show(*given))
+    split = open_split(cfg, "test")
+    monkeypatch.setattr(split.samples.reader, "load", lambda index: path)
+    with source.open_source(path) as video:
+        np.testing.assert_array_equal(predictor._preprocessing.clip(video).pixels, split.clip(0).pixels)
+    np.testing.assert_allclose(predictor.probabilities(path), unscaled, atol=0.02)
+    expected = predictor.predict(path)
+    monkeypatch.setattr(VideoReader, "read_scaled", lambda *_: pytest.fail("a window went back into the file"))
+    assert [entry["top"] for entry in predictor.timeline(path, 1)] == [expected]
+    assert len(widths) == 1 and max(widths) <= 160
+
+
 def test_arrays_are_timed_at_30_frames_a_second(predictor):
     frames = moving_frames(60)
     _, second = predictor.timeline(frames, 1)
@@ -65,8 +85,8 @@ def test_arrays_are_timed_at_30_frames_a_second(predictor):
 def test_only_the_sampled_frames_of_open_windows_are_held(predictor, tmp_path, monkeypatch):
     alive, counts, decode = weakref.WeakValueDictionary(), [], VideoReader.frames
 
-    def counted(video):
-        for seconds, frame in decode(video):
+    def counted(video, size):
+        for seconds, frame in decode(video, size):
             alive[seconds] = frame
             counts.append(len(alive))
             yield seconds, frame

@@ -7,27 +7,28 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
+from PIL.Image import Image
 
 from toolkit.config.node import Config
 from toolkit.errors import ConfigError, DataError, WeightsError
 from toolkit.inference.engine import open_engine
 from toolkit.inference.preprocessing import Preprocessing
 from toolkit.inference.stored_config import model_config
-from toolkit.inference.windows import Window, check_window, video_excerpts, windows_of
-from toolkit.loader.media.excerpt import Excerpt
-from toolkit.loader.media.kinds import needs_ffmpeg
-from toolkit.loader.media.source import ArraySource, FrameSource
+from toolkit.inference.windows import check_window, excerpts, windows_of
+from toolkit.loader.media.images import frames_of
+from toolkit.loader.media.source import ArraySource, FrameSource, VideoSource
 from toolkit.loader.media.video import VideoReader
 from toolkit.loader.pipeline.inputs import Inputs
 from toolkit.runs.description import Location
 
-Input = Location | np.ndarray | Sequence[np.ndarray] | FrameSource | VideoReader
+Input = Location | np.ndarray | Sequence[np.ndarray] | Image | Sequence[Image] | FrameSource | VideoReader
 
 
 class Predictor:
     """Classifies as --test does. Threads may share one.
 
-    A source is the path of a video, an image or a frame folder, an open VideoReader, or uint8 RGB frames.
+    A source is the path of a video, an image or a frame folder, an open VideoReader, a PIL image or a list
+    of them, or uint8 RGB frames.
 
     Args:
         weights: A .pdparams file, or an export.
@@ -74,20 +75,10 @@ class Predictor:
     ) -> Iterator[dict[str, Any]]:
         """`{"start", "end", "top"}` for `window` seconds every `stride`, each as soon as it is decoded."""
         check_window(window, stride)
-        for span, excerpt in self._excerpts(source, window, stride):
-            yield {"start": span.start, "end": span.end, "top": self.predict(excerpt, topk)}
-
-    def _excerpts(self, source: Input, window: float, stride: float | None) -> Iterator[tuple[Window, FrameSource]]:
-        if isinstance(source, VideoReader):
-            windows = windows_of(source.times, source.fps, window, stride)
-            yield from video_excerpts(source, windows, self._preprocessing.frames_read)
-        elif isinstance(source, str | os.PathLike) and needs_ffmpeg(source):
-            with VideoReader(source) as video:
-                yield from self._excerpts(video, window, stride)
-        else:
-            with self.open(source) as whole:
-                for span in windows_of(whole.times, whole.fps, window, stride):
-                    yield span, Excerpt(whole, span.frames, whole.read)
+        with self.open(source) as whole:
+            windows = windows_of(whole.times, whole.fps, window, stride)
+            for span, excerpt in excerpts(whole, windows, self._preprocessing.frames_read):
+                yield {"start": span.start, "end": span.end, "top": self.predict(excerpt, topk)}
 
     def _run(self, function: Callable[[np.ndarray, Inputs], np.ndarray], source: Input) -> np.ndarray:
         with self.open(source) as opened:
@@ -105,9 +96,12 @@ class Predictor:
         if isinstance(source, str | os.PathLike):
             return self._preprocessing.open(source)
         if isinstance(source, VideoReader):
-            return Excerpt(source, range(len(source)), lambda numbers: source.read_scaled(numbers, source.size))
+            return nullcontext(VideoSource(source))
+        images = source if isinstance(source, list | tuple) else [source]
+        if all(isinstance(image, Image) for image in images):
+            return ArraySource(frames_of(images))
         if isinstance(source, np.ndarray | list | tuple):
             return ArraySource(source)
         if FrameSource in type(source).__mro__:
             return nullcontext(source)
-        raise DataError(f"Cannot classify a {type(source).__name__}. Give a path, or uint8 RGB frames as an array.")
+        raise DataError(f"Cannot classify a {type(source).__name__}. Give a path, a PIL image, or uint8 RGB frames.")

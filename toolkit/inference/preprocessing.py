@@ -1,13 +1,16 @@
 """The test pipeline, run on one input exactly as --test runs it."""
 
 import os
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
 from toolkit.config.node import Config, plain
 from toolkit.errors import ConfigError, ReelkitError
+from toolkit.loader.media.excerpt import Excerpt
 from toolkit.loader.media.source import FrameFolderSource, FrameSource, open_source
 from toolkit.loader.pipeline.build import build_pipeline, evaluation_rng, evaluation_views
 from toolkit.loader.pipeline.inputs import Clip
+from toolkit.loader.pipeline.render import least_shrink
 
 _SPLIT_KEYS = ("seed", "format", "suffix", "num_ensemble_views", "num_spatial_crops")
 
@@ -35,10 +38,26 @@ class Preprocessing:
     def clip(self, source: FrameSource) -> Clip:
         return self.pipeline.run(source, evaluation_rng(self._seed), views=self._views)
 
-    def frames_read(self, source: FrameSource) -> set[int]:
-        """The frames that `clip` reads, as far as that is known without running a user's ops."""
+    def frames_read(self, source: FrameSource) -> tuple[set[int], float]:
+        """The frames that `clip` reads and the shrink it asks for, as far as is known without reading any."""
+        probe = Excerpt(source, range(len(source)), _interrupt)
         try:
-            views = self.pipeline.plan(source, evaluation_rng(self._seed), views=self._views)
+            views = self.pipeline.plan(probe, evaluation_rng(self._seed), views=self._views)
+        except _Read as read:
+            return read.numbers, read.shrink
         except ReelkitError:
-            return set()  # Either a later op needs the work of a user's op, or `clip` meets the same fault.
-        return {number for view in views for number in view.frames}
+            return set(), 1.0  # Either a later op needs the work of a user's op, or `clip` meets the same fault.
+        numbers = {number for view in views for number in view.frames}
+        return numbers, source.worthwhile_shrink(least_shrink(views), exact=True)
+
+
+@dataclass
+class _Read(Exception):
+    """An op has asked for pixels in the middle of a plan."""
+
+    numbers: set[int]
+    shrink: float
+
+
+def _interrupt(numbers: list[int], shrink: float) -> NoReturn:
+    raise _Read(set(numbers), shrink)

@@ -3,18 +3,18 @@
 import itertools
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from toolkit.errors import ConfigError, DataError
 from toolkit.loader.media.excerpt import SLACK, Excerpt, frames_between
-from toolkit.loader.media.source import FrameSource
-from toolkit.loader.media.video import VideoReader
+from toolkit.loader.media.images import shrunk
+from toolkit.loader.media.source import FrameSource, VideoSource
 
-# The frames of a source that the pipeline is going to read.
-Planner = Callable[[FrameSource], Iterable[int]]
+# The frames of a source that the pipeline is going to read, and the shrink that it will ask for.
+Planner = Callable[[FrameSource], tuple[Iterable[int], float]]
 
 
 class Window(NamedTuple):
@@ -52,10 +52,12 @@ def _window(times: np.ndarray, start: float, end: float) -> Window:
 
 
 class _OpenWindow:
-    def __init__(self, window: Window, video: VideoReader, plan: Planner) -> None:
-        self.window, self._video = window, video
+    """Holds the frames that a window is going to read, as they come by at `size`."""
+
+    def __init__(self, window: Window, video: FrameSource, plan: Planner, size: tuple[int, int]) -> None:
+        self.window, self._video, self._size = window, video, size
         self._held: dict[int, np.ndarray] = {}
-        self._wanted = {window.frames[index] for index in plan(self.excerpt())}
+        self._wanted = {window.frames[index] for index in plan(self.excerpt())[0]}
 
     def offer(self, number: int, frame: np.ndarray) -> None:
         if number in self._wanted:
@@ -64,22 +66,23 @@ class _OpenWindow:
     def excerpt(self) -> FrameSource:
         return Excerpt(self._video, self.window.frames, self._fetch)
 
-    def _fetch(self, numbers: list[int]) -> list[np.ndarray]:
-        # Only a user's own sampler asks for frames that the plan did not foresee.
-        if missing := sorted(set(numbers) - self._held.keys()):
-            self._held.update(zip(missing, self._video.read(missing), strict=True))
-        return [self._held[number] for number in numbers]
+    def _fetch(self, numbers: list[int], shrink: float) -> Sequence[np.ndarray]:
+        if shrunk(self._video.size, shrink) == self._size and self._held.keys() >= set(numbers):
+            return [self._held[number] for number in numbers]
+        return self._video.read(numbers, shrink)  # The plan cannot foresee what a user's own op asks for.
 
 
-def video_excerpts(
-    video: VideoReader, windows: Iterator[Window], plan: Planner
-) -> Iterator[tuple[Window, FrameSource]]:
+def excerpts(video: FrameSource, windows: Iterator[Window], plan: Planner) -> Iterator[tuple[Window, FrameSource]]:
     """Each window as soon as its last frame is decoded, holding only the frames that `plan` names."""
+    if not isinstance(video, VideoSource) or video.reader is None:
+        yield from ((window, Excerpt(video, window.frames, video.read)) for window in windows)
+        return
     opened: deque[_OpenWindow] = deque()
     upcoming = next(windows, None)
-    for number, (_, frame) in enumerate(video.frames()):
+    size = shrunk(video.size, plan(Excerpt(video, upcoming.frames, video.read))[1] if upcoming else 1)
+    for number, (_, frame) in enumerate(video.reader.frames(size)):
         while upcoming and upcoming.frames.start <= number:
-            opened.append(_OpenWindow(upcoming, video, plan))
+            opened.append(_OpenWindow(upcoming, video, plan, size))
             upcoming = next(windows, None)
         for entry in opened:
             entry.offer(number, frame)

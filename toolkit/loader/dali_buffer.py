@@ -1,6 +1,5 @@
 """A batch that DALI fills. What it cannot show as a player would, the usual decoder makes from the same plan."""
 
-import os
 from functools import lru_cache
 
 import av
@@ -11,11 +10,10 @@ from toolkit.loader.buffer import BatchBuffer
 from toolkit.loader.dali_graphs import Graphs, Request
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.media.demuxer import ANY_METADATA
-from toolkit.loader.media.frame_files import frame_names
+from toolkit.loader.media.images import EncodedImage
 from toolkit.loader.media.source import FrameFolderSource, FrameSource, ImageSource, VideoSource
 from toolkit.loader.order import Step
 
-_JPEG_AND_PNG = (b"\xff\xd8\xff", b"\x89PNG")
 _VIDEOS_REMEMBERED = 1 << 18
 
 
@@ -66,18 +64,18 @@ class DaliBuffer(BatchBuffer):
 
     def _files(self, index: int, source: FrameSource, frames: tuple[int, ...]) -> list[np.ndarray] | None:
         if isinstance(source, VideoSource):
-            suits = not source.damage and _plain_codec(source.path, source.size, len(source)) in self._graphs.codecs
+            plain = source.reader is not None and not (source.damage or source.reader.is_retouched)
+            suits = plain and _plain_codec(source.path, source.size, len(source)) in self._graphs.codecs
             return [_read(source.path)] if suits else None
         if isinstance(source, FrameFolderSource):
-            names = frame_names(source.path, source.pattern)
-            images = [_read(os.path.join(source.path, names[frame])) for frame in frames]
+            images = [_read(source.file(frame)) for frame in frames]
         elif isinstance(source, ImageSource):
             content = self.dataset.samples.load(index)
             image = np.frombuffer(content, np.uint8) if isinstance(content, bytes) else _read(source.path)
             images = [image] * len(frames)
         else:
             return None
-        return images if all(image[:4].tobytes().startswith(_JPEG_AND_PNG) for image in images) else None
+        return images if all(EncodedImage(source.path, image.tobytes()).is_plain for image in images) else None
 
 
 def _read(path: str) -> np.ndarray:
@@ -95,6 +93,6 @@ def _plain_codec(path: str, size: tuple[int, int], frames: int) -> str | None:
             stream = container.streams.video[0]
             first = next(container.decode(stream))
             plain = not first.rotation and (first.width, first.height) == size and stream.frames in (0, frames)
-            return stream.codec_context.codec.canonical_name if plain else None
+            return stream.codec_context.codec.canonical_name if plain and len(container.streams.video) == 1 else None
     except (av.FFmpegError, StopIteration):
         return None

@@ -12,6 +12,7 @@ from toolkit.loader.media.cache import FrameCache
 from toolkit.loader.media.excerpt import between
 from toolkit.loader.media.kinds import needs_ffmpeg
 from toolkit.loader.media.source import ArraySource, FrameSource, ImageSource, VideoSource, open_source
+from toolkit.loader.media.video import VideoReader
 from toolkit.loader.pipeline.build import Pipeline, evaluation_rng
 from toolkit.loader.pipeline.inputs import Clip, ClipShape
 from toolkit.loader.seeds import Purpose, generator
@@ -94,6 +95,6 @@ class Dataset:
             return ImageSource(content, self.path(index))
         if not isinstance(content, str | os.PathLike):
             return content
-        return (
-            VideoSource(content, verify=True) if verify and needs_ffmpeg(content) else open_source(content, cache=cache)
-        )
+        if verify and needs_ffmpeg(content):
+            return VideoSource(VideoReader(content, verify=True))
+        return open_source(content, cache=cache)

@@ -1,6 +1,6 @@
 import pytest
 
-from toolkit.loader.media import index, seeking, video
+from toolkit.loader.media import choices, index, seeking, video
 
 
 @pytest.fixture(autouse=True)
@@ -9,6 +9,11 @@ def no_shortcuts_for_small_files(monkeypatch):
     monkeypatch.setattr(index, "ALWAYS_DECODED_PIXELS", 0)
     monkeypatch.setattr(seeking, "SHORTEST_SEEK", 0)
     monkeypatch.setattr(video, "_indexes", index.IndexMemory(2**20))
+
+
+@pytest.fixture(autouse=True)
+def nothing_said_yet(monkeypatch):
+    monkeypatch.setattr(choices, "_said", {})
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from toolkit.loader.media import cache as cache_module
-from toolkit.loader.media import cache_budget
+from toolkit.loader.media import cache_budget, cache_entry
 from toolkit.loader.media.cache import FrameCache, choose_cache
 from toolkit.loader.media.source import VideoSource
 
@@ -57,6 +57,24 @@ def test_a_miss_a_first_read_and_a_hit_agree(videos, folder, decoded, encoding):
     np.testing.assert_array_equal(miss, hit)
     halved = read(None, videos[0]).reshape(4, 24, 2, 32, 2, 3).mean((2, 4))
     assert np.abs(hit - halved).mean() < 12
+
+
+@pytest.mark.parametrize("corrected", [None, "pixels", "rate"])
+def test_an_entry_of_version_1_is_used_unless_its_video_is_now_read_otherwise(tmp_path, folder, monkeypatch, corrected):
+    def tag(stream):
+        stream.codec_context.color_trc = 16 if corrected == "pixels" else 1
+
+    path = str(write_video(tmp_path / "clip.mp4", 12, prepare=tag))
+    with monkeypatch.context() as patch:
+        patch.setattr(cache_entry, "VERSION", 1)
+        read(FrameCache(48, folder=folder), path)
+        (entry,) = entries(folder)
+        facts = cache_entry.VideoFacts(12, (64, 48), (64, 48), 25 if corrected == "rate" else 30)
+        with open(entry, "wb") as file:
+            cache_entry.write_entry(file, facts, [bytes([7]) * 64 * 48 * 3] * 12)
+    expected = read(None, path) if corrected else 7
+    np.testing.assert_array_equal(read(FrameCache(48, folder=folder), path), expected)
+    assert entries(folder) == {entry}
 
 
 def test_raw_frames_that_need_no_resizing_are_exact(videos, folder):

@@ -1,11 +1,12 @@
 import io
 import struct
 import zlib
-from contextlib import suppress
+from collections import Counter
 
 import numpy as np
+import pillow_heif
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 from toolkit import DataError
 from toolkit.loader.media.source import ImageSource
@@ -35,12 +36,13 @@ def encoded(image, kind, **options):
         ("RGB", "JPEG", {"progressive": True}),
         *[(mode, "PNG", {}) for mode in ("RGB", "RGBA", "L", "LA", "P", "1")],
         ("P", "PNG", {"transparency": bytes([0, 128, 255])}),
-        *[("RGB", kind, {}) for kind in ("BMP", "WEBP", "TIFF", "GIF", "PPM")],
+        *[("RGB", kind, {}) for kind in ("BMP", "WEBP", "TIFF", "GIF", "PPM", "JPEG2000", "TGA", "PCX", "SGI")],
     ],
 )
 def test_every_mode_becomes_rgb(mode, kind, options):
     data = encoded(Image.fromarray(RGB).convert(mode), kind, **options)
-    expected = np.asarray(Image.open(io.BytesIO(data)).convert("RGBA"))[..., :3]
+    white = Image.new("RGBA", RGB.shape[1::-1], "white")
+    expected = np.asarray(Image.alpha_composite(white, Image.open(io.BytesIO(data)).convert("RGBA")))[..., :3]
     assert pixels(data).dtype == np.uint8
     np.testing.assert_allclose(pixels(data), expected, atol=1)
 
@@ -104,10 +106,64 @@ def test_an_image_over_the_limit_is_refused_from_its_header(side):
 def test_random_damage_gives_pixels_or_a_data_error(kind):
     original = np.frombuffer(encoded(Image.fromarray(RGB), kind), np.uint8)
     rng = np.random.default_rng(0)
+    outcomes = Counter()
     for _ in range(60):
         data = original.copy()
         data[rng.integers(min(len(data), 700), size=3)] = rng.integers(256, size=3)
-        with suppress(DataError):
-            source = ImageSource(data.tobytes())
+        try:
+            source = ImageSource(data.tobytes(), "damaged")
             if max(source.size) < 1000:
-                assert source.read([0])[0].shape == (*source.size[::-1], 3)
+                frame = source.read([0])[0]
+                assert (frame.shape, frame.dtype) == ((*source.size[::-1], 3), np.uint8)
+                outcomes["read"] += 1
+        except DataError as error:
+            assert str(error).startswith("damaged: ")
+            outcomes["refused"] += 1
+    # PNG has checksums, so no damage passes. The others must be neither all refused nor all believed.
+    assert set(outcomes) == ({"refused"} if kind == "PNG" else {"read", "refused"})
+    assert outcomes.total() >= 50
+    assert np.abs(pixels(original.tobytes()).astype(int) - RGB).mean() < 12
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}], ids=str)
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+def test_a_jpeg_with_a_gap_is_refused_though_it_has_its_end(mode, options):
+    data = encoded(Image.fromarray(moving_frames(1, (256, 192))[0]).convert(mode), "JPEG", **options)
+    last_scan = data.rindex(b"\xff\xda")
+    for shrink in (1, 4):
+        with pytest.raises(DataError, match=r"part of the image is missing|truncated"):
+            pixels(data[: (last_scan + len(data)) // 2] + b"\xff\xd9", shrink)
+
+
+def test_a_jpeg_with_padding_or_a_trailer_is_whole():
+    data = encoded(Image.fromarray(RGB), "JPEG")
+    for odd in (data + b"a motion photo's film", data[:-2] + bytes(40) + data[-2:]):
+        np.testing.assert_array_equal(pixels(odd), pixels(data))
+
+
+def test_a_png_with_megabytes_of_text():
+    notes = PngImagePlugin.PngInfo()
+    notes.add_text("Description", "x" * 3_000_000, zip=True)
+    np.testing.assert_array_equal(pixels(encoded(Image.fromarray(RGB), "PNG", pnginfo=notes)), RGB)
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_heic_is_upright(tmp_path, orientation):
+    pillow_heif.register_heif_opener()
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    data = encoded(Image.fromarray(RGB), "HEIF", quality=95, exif=exif.tobytes())
+    assert np.abs(pixels(data).astype(int) - (np.rot90(RGB, -1) if orientation == 6 else RGB)).mean() < 8
+
+
+@pytest.mark.parametrize(("ink", "backdrop"), [(0, 255), (255, 0)])
+@pytest.mark.parametrize(("mode", "kind"), [("RGBA", "PNG"), ("LA", "PNG"), ("RGBA", "TIFF"), ("RGBA", "WEBP")])
+def test_ink_shows_against_a_transparent_background(mode, kind, ink, backdrop):
+    drawing = np.full((8, 8, 4), ink, np.uint8)
+    drawing[..., 3] = [0, 0, 0, 51, 255, 255, 255, 255]
+    row = pixels(encoded(Image.fromarray(drawing).convert(mode), kind, lossless=True))[0, :, 0]
+    assert row[[0, 3, 7]].tolist() == [backdrop, 0.8 * backdrop + 0.2 * ink, ink]
+
+
+def test_an_unused_alpha_channel_hides_nothing():
+    np.testing.assert_array_equal(pixels(encoded(Image.fromarray(np.dstack([RGB, 0 * GREY])), "PNG")), RGB)

@@ -216,7 +216,7 @@ def test_damage_that_only_decoding_shows(tmp_path, caplog):
     assert f"{path}: 1 of its packets are damaged" in caplog.text
     with VideoSource(path) as source:  # A sampler has already chosen from 48 frames.
         np.testing.assert_array_equal(source.read(range(48)), expected[[*range(47), 46]])
-    with VideoSource(path, verify=True) as source:
+    with VideoSource(VideoReader(path, verify=True)) as source:
         assert len(source) == 47
         assert "damaged" in source.damage
 

@@ -38,6 +38,45 @@ def test_several_series_need_a_pattern(tmp_path):
         FrameFolderSource(tmp_path)
 
 
+@pytest.mark.parametrize(
+    "stems",
+    [
+        ["0.5", "1", "1.25", "1.5", "10.0"],
+        ["1700000000.05", "1700000000.1", "1700000000.15", "1700000001.0"],
+        ["cam1.8", "cam1.9", "cam1.10", "cam1.11"],
+        ["t_-10", "t_-2", "t_0", "t_3"],
+        ["-3", "-2", "-1"],
+        ["-1.50", "-1.25", "0.00", "0.25"],
+        ["take-1", "take-2", "take-10"],
+        ["9.59.58", "9.59.59", "10.00.00"],
+        ["Shot at 11.59.59 AM", "Shot at 12.00.01 PM", "Shot at 12.59.59 PM", "Shot at 1.00.00 PM"],
+        ["f3a9c0de77b1e5d2_1", "0b11aa93c4d5e6f7_2", "9e8d7c6b5a4f3e2d_10"],
+        ["f_2_jpg.rf.aa11bb22cc33dd44", "f_3_jpg.rf.aa99bb88cc77dd66", "f_10_jpg.rf.0f1e2d3c4b5a6978"],
+    ],
+    ids=lambda stems: stems[0],
+)
+def test_frames_sort_by_their_number_or_time(tmp_path, stems):
+    for stem, frame in zip(stems, numbered_frames(len(stems)), strict=True):
+        write_image(tmp_path / f"{stem}.png", frame)
+    assert numbers(FrameFolderSource(tmp_path)) == list(range(len(stems)))
+
+
+def test_images_that_are_left_out_are_mentioned(tmp_path, caplog):
+    write_image(write_frames(tmp_path, 3) / "poster.jpg")
+    assert len(FrameFolderSource(tmp_path)) == 3
+    assert "left out (such as poster.jpg)" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["clip.mp4", "frames"])
+def test_shrink_gives_smaller_frames_of_the_whole_picture(tmp_path, name):
+    frames = numbered_frames(6, (256, 190))
+    path = write_video(tmp_path / name, frames) if "." in name else write_frames(tmp_path, frames, pattern="{}.png")
+    with open_source(path) as source:
+        small = source.read([5, 2], 4.7)
+        assert [(frame_number(frame), frame.shape) for frame in small] == [(5, (48, 64, 3)), (2, (48, 64, 3))]
+        assert source.worthwhile_shrink(4.7, exact=False) == 1  # Pipelines scale frames of ordinary sizes themselves.
+
+
 def test_frames_without_numbers_go_by_name(tmp_path):
     for name, frame in zip("aBc", numbered_frames(3), strict=True):
         write_image(tmp_path / f"{name}.png", frame)

@@ -181,6 +181,14 @@ def test_a_frame_over_the_limit_is_refused_from_the_header(tmp_path):
         VideoReader(path)
 
 
+def test_the_size_is_given_where_the_decoder_refuses_it(tmp_path, monkeypatch):
+    monkeypatch.setitem(demuxer._PIXEL_LIMIT, "max_pixels", "3000")
+    monkeypatch.setattr(demuxer, "MAX_VIDEO_PIXELS", 3000)
+    for name, codec in (("a.mp4", "libx264"), ("a.avi", "mpeg4"), ("a.webm", "libvpx-vp9")):
+        with pytest.raises(DataError, match="64 x 48 is over the limit of 3,000"):
+            VideoReader(write_video(tmp_path / name, 2, codec=codec))
+
+
 def test_a_frame_that_grows_over_the_limit_is_not_decoded(tmp_path, monkeypatch):
     parts = [write_video(tmp_path / f"{side}.h264", 4, size=(side, side)).read_bytes() for side in (64, 256)]
     (tmp_path / "grows.h264").write_bytes(b"".join(parts))

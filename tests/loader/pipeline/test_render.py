@@ -75,6 +75,9 @@ class Watched(ArraySource):
         super().__init__(source.read(range(len(source))))
         self.reads = []
 
+    def worthwhile_shrink(self, shrink, exact):
+        return 1 if exact else shrink
+
     def read(self, indices, shrink=1.0):
         self.reads.append((list(indices), shrink))
         frames = super().read(indices)

@@ -29,6 +29,7 @@ from toolkit.runtime.files import PARTIAL_SUFFIX, cache_home
 logger = logging.getLogger(__name__)
 
 DEFAULT_BUDGET_GB = 20.0
+_NAMING_VERSION = 1  # Entries keep their names, so that those of an earlier version are found.
 _GB = 10**9
 _VIDEOS_PROBED = 16
 _LONGEST_LIST_COMPARED = 100_000
@@ -53,9 +54,11 @@ class FrameCache:
         self.folder = Path(folder).expanduser().absolute() if folder else cache_home() / "frames"
         self._budget = DiskBudget(self.folder, int(budget_gb * _GB))
         self._warned = False
+        self.still_right: set[str] = set()
+        """The entries of an earlier version that have been compared with their videos."""
 
     def open(self, path: str) -> "CachedVideo":
-        key = ascii((VERSION, *fingerprint(path), self.short_side, self.encoding))
+        key = ascii((_NAMING_VERSION, *fingerprint(path), self.short_side, self.encoding))
         name = hashlib.blake2b(key.encode(), digest_size=16).hexdigest() + ENTRY_SUFFIX
         return CachedVideo(self, path, os.path.join(self.folder, name))
 
@@ -81,10 +84,14 @@ class FrameCache:
                 self._warn_once(f"its budget of {self._budget.limit / _GB:g} GB is spent, or its disk nearly full")
         except OSError as error:
             self._warn_once(cause(error))
-        return self.find(entry_path)
+        entry = self.find(entry_path)
+        if entry and entry.version != VERSION:  # An outdated one that could not be removed.
+            entry.close()
+            return None
+        return entry
 
-    def discard(self, entry_path: str) -> None:
-        logger.warning("Rebuilding the damaged cache entry %s.", entry_path)
+    def discard(self, entry_path: str, why: str = "damaged") -> None:
+        logger.warning("Rebuilding the %s cache entry %s.", why, entry_path)
         self._budget.discard(entry_path)
 
     def _write(self, reader: VideoReader, facts: VideoFacts, entry_path: str) -> None:
@@ -112,6 +119,10 @@ class CachedVideo:
         self._cache, self._path, self._entry_path = cache, path, entry_path
         self._reader: VideoReader | None = None
         self._entry = cache.find(entry_path)
+        if self._entry and self._is_outdated(self._entry):
+            self._entry.close()
+            self._entry = None
+            cache.discard(entry_path, "outdated")
         self._facts = self._entry.facts if self._entry else _facts(self._open_reader(), cache.short_side)
         self.size, self.fps = self._facts.size, self._facts.fps
 
@@ -129,6 +140,15 @@ class CachedVideo:
         for opened in (self._entry, self._reader):
             if opened is not None:
                 opened.close()
+
+    def _is_outdated(self, entry: Entry) -> bool:
+        if entry.version == VERSION or self._entry_path in self._cache.still_right:
+            return False
+        reader = self._open_reader()
+        if reader.is_retouched or entry.facts != _facts(reader, self._cache.short_side):
+            return True
+        self._cache.still_right.add(self._entry_path)
+        return False
 
     def _from_entry(self, numbers: list[int]) -> list[bytes] | None:
         if self._entry is None:

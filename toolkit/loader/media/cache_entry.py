@@ -10,7 +10,8 @@ from typing import IO, Literal
 import cv2
 import numpy as np
 
-VERSION = 1
+VERSION = 2
+"""Version 1 has the same layout, but holds HDR, deep, transparent and bordered frames just as FFmpeg gives them."""
 Encoding = Literal["raw", "jpeg"]
 
 _MAGIC = b"RKFC"
@@ -74,8 +75,9 @@ class Entry:
         stored = self._read(0, _HEADER.size + _HEADER_CHECK.size)
         header, check = stored[: _HEADER.size], stored[_HEADER.size :]
         magic, version, count, width, height, stored_width, stored_height, fps, self._table = _HEADER.unpack(header)
-        if (magic, version) != (_MAGIC, VERSION) or check != _HEADER_CHECK.pack(zlib.crc32(header)):
+        if magic != _MAGIC or version not in (1, VERSION) or check != _HEADER_CHECK.pack(zlib.crc32(header)):
             raise DamagedEntry
+        self.version = version
         self.facts = VideoFacts(count, (width, height), (stored_width, stored_height), fps)
 
     def frame(self, number: int) -> bytes:

@@ -1,8 +1,10 @@
 """Opens a video file, and walks through the packets of its picture stream."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import av
@@ -12,14 +14,20 @@ from av.video.stream import VideoStream
 
 from toolkit.errors import DataError
 from toolkit.loader.media.checks import MAX_VIDEO_PIXELS, cause, check_pixels
+from toolkit.loader.media.choices import say_once
 
 # None of these opens another file. (MOV can name one, but FFmpeg follows it only on request.)
-_SELF_CONTAINED_FORMATS = "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,ogg,gif,mxf,dv,ivf,h264,hevc,m4v,yuv4mpegpipe"
+_SELF_CONTAINED_FORMATS = (
+    "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,ogg,gif,mxf,dv,ivf,h264,hevc,m4v,yuv4mpegpipe,"
+    "nut,rm,wtv,dhav,h263,obu,mjpeg,jpeg_pipe"
+)
 # FFmpeg will draw a text file as a film of a terminal.
 _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}
 # An MP4's header describes its streams, so FFmpeg need not decode the first frames to find out.
 _NO_PROBING = {"probesize": "32", "skip_frame": "all"}
 _PIXEL_LIMIT = {"max_pixels": str(MAX_VIDEO_PIXELS)}
+_PACKETS_COMPARED = 500
+_NO_TIMESTAMPS = 0x80  # AVFMT_NOTIMESTAMPS.
 _MATROSKA = b"\x1a\x45\xdf\xa3"
 _MATROSKA_SEGMENT = b"\x18\x53\x80\x67\x01"  # Its id, and the mark of a seven-byte size.
 # Titles are often not UTF-8. PyAV 19 copes unasked, and no longer takes the argument.
@@ -32,6 +40,7 @@ class Demuxer:
     def __init__(self, path: str, confined: bool, on_progress: Callable[[], None] | None) -> None:
         self.path = path
         self._confined, self._on_progress = confined, on_progress
+        self._stream_index: int | None = None
         self._open()
 
     def packets(self) -> Iterator[av.Packet]:
@@ -60,6 +69,18 @@ class Demuxer:
                     break
         return None
 
+    def stated_rate(self) -> float | None:
+        """Frames a second. FFmpeg gives every bare stream an average of 25, whatever its own headers say."""
+        bare = self._container.format.flags & _NO_TIMESTAMPS
+        rate = (bare and self.decoder.framerate) or self.stream.average_rate or self.stream.guessed_rate
+        return float(rate) if rate else None
+
+    def stated_frame_size(self) -> tuple[int, int]:
+        """From the headers, with no decoder opened: one that refuses a size also forgets it."""
+        with _open_container(self.path, self._confined, codec_whitelist="none") as container:
+            decoder = _only_stream(self.path, container, self.stream.index).codec_context
+            return decoder.width, decoder.height
+
     def close(self) -> None:
         self._packets.close()  # It refers back to this object, and would keep the decoder's frames alive.
         self._container.close()
@@ -67,7 +88,9 @@ class Demuxer:
     def _open(self) -> None:
         self._container = _open_container(self.path, self._confined)
         try:
-            self.stream = _picture_stream(self.path, self._container)
+            if self._stream_index is None:
+                self._stream_index = _film_index(self.path, self._container, self._confined)
+            self.stream = _only_stream(self.path, self._container, self._stream_index)
         except DataError:
             self._container.close()
             raise
@@ -106,8 +129,8 @@ def stated_size(path: str) -> int:
     return 0
 
 
-def _open_container(path: str, confined: bool) -> InputContainer:
-    options = {"protocol_whitelist": "file", **_PIXEL_LIMIT}
+def _open_container(path: str, confined: bool, **extra: str) -> InputContainer:
+    options = {"protocol_whitelist": "file", **_PIXEL_LIMIT, **extra}
     if confined:
         options["format_whitelist"] = _SELF_CONTAINED_FORMATS
     try:
@@ -123,11 +146,28 @@ def _open_container(path: str, confined: bool) -> InputContainer:
         ) from error
 
 
-def _picture_stream(path: str, container: InputContainer) -> VideoStream:
+def _film_index(path: str, container: InputContainer, confined: bool) -> int:
+    """The default video stream or else the first, passing over cover pictures whether or not they are marked so."""
     streams = [stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic]
     if not streams or container.format.name in _TEXT_FORMATS:
         raise DataError(f"{path}: the file has no video stream.")
-    chosen = next((stream for stream in streams if stream.disposition & Disposition.default), streams[0])
+    indexes = [stream.index for stream in sorted(streams, key=lambda each: not each.disposition & Disposition.default)]
+    if len(indexes) == 1:
+        return indexes[0]
+    packets: Counter[int] = Counter()
+    with _open_container(path, confined) as trial, suppress(av.FFmpegError, IndexError):
+        for packet in islice(trial.demux([trial.streams[index] for index in indexes]), _PACKETS_COMPARED):
+            packets[packet.stream.index] += packet.size > 0
+    moving = [index for index in indexes if packets[index] > 1]
+    if len(moving) > 1:
+        say_once(path, "it has several video streams, and only the default one, or else the first, is used")
+    return (moving or indexes)[0]
+
+
+def _only_stream(path: str, container: InputContainer, index: int) -> VideoStream:
+    chosen = next((stream for stream in container.streams.video if stream.index == index), None)
+    if chosen is None:
+        raise DataError(f"{path}: the file changed while it was being read.")
     if chosen.codec_context is None:
         raise DataError(f"{path}: FFmpeg has no decoder for its video codec. Convert it to H.264.")
     check_pixels(path, (chosen.codec_context.width, chosen.codec_context.height), MAX_VIDEO_PIXELS)

@@ -7,18 +7,17 @@ import numpy as np
 
 from toolkit.errors import DataError
 from toolkit.loader.media.source import FrameSource
-from toolkit.loader.media.video import VideoReader
 
 SLACK = 1e-3  # Containers round times, often to the millisecond.
 
 
 @dataclass
 class Excerpt(FrameSource):
-    """Consecutive frames of `whole`, numbered from 0. `fetch` takes their numbers in the whole."""
+    """Consecutive frames of `whole`, numbered from 0. `fetch` reads them as `whole.read` does."""
 
-    whole: FrameSource | VideoReader
+    whole: FrameSource
     frames: range
-    fetch: Callable[[list[int]], Iterable[np.ndarray]]
+    fetch: Callable[[list[int], float], Iterable[np.ndarray]]
     closes_whole: bool = False
 
     def __post_init__(self) -> None:
@@ -28,7 +27,10 @@ class Excerpt(FrameSource):
         return len(self.frames)
 
     def read(self, indices: Iterable[int], shrink: float = 1.0) -> Sequence[np.ndarray]:
-        return list(self.fetch([self.frames[index] for index in indices]))
+        return list(self.fetch([self.frames[index] for index in indices], shrink))
+
+    def worthwhile_shrink(self, shrink: float, exact: bool) -> float:
+        return self.whole.worthwhile_shrink(shrink, exact)
 
     def close(self) -> None:
         if self.closes_whole:

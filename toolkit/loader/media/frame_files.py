@@ -3,13 +3,21 @@
 import os
 import re
 from collections import defaultdict
+from collections.abc import Iterable
+from decimal import Decimal
 from functools import lru_cache
 
 from toolkit.errors import DataError
 from toolkit.loader.media.checks import cause
+from toolkit.loader.media.choices import say_once
 from toolkit.loader.media.kinds import IMAGE_SUFFIXES
 
 _NUMBER = re.compile(r"([0-9]+)")
+# A minus is a sign only where it cannot be a hyphen, and a dot in a chain such as 12.30.05 is no decimal point.
+_DECIMAL = re.compile(r"((?:(?<![^_ =])-)?(?:(?<![0-9.])[0-9]+\.[0-9]+(?!\.?[0-9])|[0-9]+))")
+_COUNTER_AFTER_DOT = re.compile(r"[0-9]\.[0-9]+0(?![0-9])")
+_HASH = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![0-9a-z])(?=[0-9]*[a-f][0-9]*[a-f])[0-9a-f]{16,}")
+_TWELVE_HOURS = re.compile(r"(?<![0-9])([0-9]{1,2})((?:[.:_-][0-9]{2}){2})[\s_]?([ap])m(?![a-z])")
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}|%\d*d")
 _DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
 
@@ -20,11 +28,11 @@ def frame_names(folder: str, pattern: str | None = None) -> list[str]:
         names = os.listdir(folder)
     except (OSError, ValueError) as error:
         raise DataError(f"{folder}: cannot be read as a frame folder ({cause(error)}).") from error
-    if _are_padded_alike(names) and _is_image(names[0]):
+    if _are_padded_alike(names) and _is_image(names[0]) and not re.search("(^|[_ =])-", names[0]):
         return sorted(names)
     frames = list(filter(_name_regex(pattern).fullmatch, names)) if pattern else []
     frames = frames or _main_series(folder, list(filter(_is_image, names)))
-    return sorted(frames, key=None if _are_padded_alike(frames) else _natural_order)
+    return _in_order(frames)
 
 
 def _are_padded_alike(names: list[str]) -> bool:
@@ -47,7 +55,7 @@ def _main_series(folder: str, images: list[str]) -> list[str]:
         raise DataError(f"{folder}: the folder holds no images. Point to the folder that holds the frames.")
     series = defaultdict(list)
     for name in images:
-        series[_NUMBER.sub("#", name[: name.rfind(".")].lower())].append(name)
+        series[_DECIMAL.sub("#", _stem(name))].append(name)
     largest, *others = sorted(series.values(), key=len, reverse=True)
     if len(largest) == 1:
         return images
@@ -57,9 +65,29 @@ def _main_series(folder: str, images: list[str]) -> list[str]:
             f"{folder}: it holds several series of frames, such as {one} and {another}. "
             "Keep one, or name it with the data set's `suffix`, as in 'img_{:05}.jpg'."
         )
+    if others:
+        choice = "it holds images that are not named like its frames, and they are left out"
+        say_once(folder, choice, f" (such as {min(others[0])})")
     return largest
 
 
-def _natural_order(name: str) -> tuple[list[int | str], str]:
-    parts = _NUMBER.split(name.lower())
-    return [int(part) if position % 2 else part for position, part in enumerate(parts)], name
+def _stem(name: str) -> str:
+    """What in a name tells its place: without the suffix and any hash, and with its time on the 24-hour clock."""
+    stem = _HASH.sub("", name[: name.rfind(".")].lower())
+    return _TWELVE_HOURS.sub(lambda time: f"{int(time[1]) % 12 + 12 * (time[3] == 'p')}{time[2]}", stem)
+
+
+def _in_order(names: list[str]) -> list[str]:
+    stems = {name: _stem(name) for name in names}
+    # 1.25 comes before 1.5. But seconds are never written as 1.10 beside 1.9, so there the dot only separates.
+    counters = any(map(_COUNTER_AFTER_DOT.search, stems.values())) and _fractions_differ_in_width(stems.values())
+    number = _NUMBER if counters else _DECIMAL
+
+    def place(name: str) -> tuple[list[Decimal | str], str]:
+        return [Decimal(part) if at % 2 else part for at, part in enumerate(number.split(stems[name]))], name
+
+    return sorted(names, key=place)
+
+
+def _fractions_differ_in_width(stems: Iterable[str]) -> bool:
+    return len({tuple(map(len, re.findall(r"[0-9]\.([0-9]+)", stem))) for stem in stems}) > 1

@@ -4,18 +4,20 @@ import os
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import av
 import numpy as np
+from av.video.reformatter import VideoReformatter
 
 from toolkit.errors import DataError
 from toolkit.loader.media.checks import MAX_VIDEO_PIXELS, check_pixels
 from toolkit.loader.media.decoding import ForwardDecode
 from toolkit.loader.media.demuxer import Demuxer, stated_size
-from toolkit.loader.media.display import Display
+from toolkit.loader.media.display import Display, deep_values, is_deep
 from toolkit.loader.media.packets import UNKNOWN, PacketTable, timestamp_order
+from toolkit.loader.media.tones import Levels, Spread
 
 # Decoding this many pixels takes a few milliseconds, so there is nothing to gain by trusting the file.
 ALWAYS_DECODED_PIXELS = 2**21
@@ -76,10 +78,10 @@ def build_index(demuxer: Demuxer, verify: bool) -> FrameIndex:
     table = PacketTable.scan(demuxer, start)
     damage = _missing_data(demuxer, table)
     first = _decode_alone(demuxer, start[0]) if start and not (verify or damage) else None
-    if first and first.width * first.height * len(table) > ALWAYS_DECODED_PIXELS:
+    if first and not is_deep(first) and first.width * first.height * len(table) > ALWAYS_DECODED_PIXELS:
         order = table.promised_order(demuxer.format, demuxer.decoder.has_b_frames)
         if order is not None:
-            return _assemble(demuxer, table, order, table.keyframes, Display.of(demuxer.stream, first), None)
+            return _assemble(demuxer, table, order, table.keyframes, Display.of(demuxer, first), None)
     return _index_by_decoding(demuxer, table, damage)
 
 
@@ -116,15 +118,19 @@ def _ends_early(demuxer: Demuxer, table: PacketTable) -> bool:
 def _index_by_decoding(demuxer: Demuxer, table: PacketTable, damage: str | None) -> FrameIndex:
     decode = ForwardDecode(demuxer)
     display, sources, keyframes = None, [], []
+    spreads, scaler = [], VideoReformatter()
     for frame in decode:
-        display = display or Display.of(demuxer.stream, frame)
+        display = display or Display.of(demuxer, frame)
         sources.append(-1 if frame.pts is None else frame.pts)
+        if is_deep(frame):
+            spreads.append(Spread.of(deep_values(demuxer.path, frame, scaler)))
         if frame.key_frame:
             keyframes.append(sources[-1])
     if display is None:
-        raise DataError(
-            f"{demuxer.path}: none of its frames can be decoded. The file is damaged or its frames too large."
-        )
+        width, height = demuxer.stated_frame_size()  # This refuses a size that is over the limit.
+        raise DataError(f"{demuxer.path}: none of its frames ({width} x {height}) can be decoded. The file is damaged.")
+    if spreads and (levels := Levels.of(demuxer.path, spreads)) != (0, 65535):
+        display = replace(display, levels=levels)
     if decode.damaged_packets:
         damage = damage or f"{decode.damaged_packets} of its packets are damaged"
     order = np.array(sources)
@@ -173,7 +179,7 @@ def _keyframe_rows(table: PacketTable, order: np.ndarray, starts: np.ndarray) ->
 def _clock(demuxer: Demuxer, table: PacketTable, order: np.ndarray) -> tuple[np.ndarray, float]:
     """Each frame's seconds since the first, and the mean frame rate."""
     stream = demuxer.stream
-    stated = float(stream.average_rate or stream.guessed_rate or _DEFAULT_FPS)
+    stated = demuxer.stated_rate() or _DEFAULT_FPS
     if len(order) > 1 and order.min() >= 0 and stream.time_base:
         for stamps in (table.pts[order], table.dts[order]):
             if (by_time := timestamp_order(stamps)) is not None:

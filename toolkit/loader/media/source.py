@@ -2,25 +2,29 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Protocol
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Protocol, cast
 
 import cv2
 import numpy as np
 
 from toolkit.errors import DataError
-from toolkit.loader.media.cache import FrameCache
-from toolkit.loader.media.checks import check_indices
+from toolkit.loader.media.cache import CachedVideo, FrameCache
+from toolkit.loader.media.checks import check_indices, fingerprint
+from toolkit.loader.media.choices import say_once
 from toolkit.loader.media.frame_files import frame_names
-from toolkit.loader.media.images import EncodedImage
+from toolkit.loader.media.images import EncodedImage, clip_levels, measured_frames, shrunk
 from toolkit.loader.media.kinds import IMAGE_SUFFIXES as IMAGE_SUFFIXES
 from toolkit.loader.media.kinds import VIDEO_SUFFIXES as VIDEO_SUFFIXES
 from toolkit.loader.media.kinds import needs_ffmpeg
+from toolkit.loader.media.tones import Levels
 from toolkit.loader.media.video import VideoReader
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 _ASSUMED_FPS = 30.0
+_LARGEST_ORDINARY_FRAME = 2**22  # Pixels: above 1440p, and below 4K.
 
 
 class FrameSource(Protocol):
@@ -30,6 +34,8 @@ class FrameSource(Protocol):
     size: tuple[int, int]
     """Width and height, as shown."""
     fps: float
+    pattern: str | None = None
+    """How the files of a frame folder are named, if that was given."""
 
     def __len__(self) -> int: ...
 
@@ -40,6 +46,10 @@ class FrameSource(Protocol):
         smaller than `size`; they always cover the whole picture.
         """
         ...
+
+    def worthwhile_shrink(self, shrink: float, exact: bool) -> float:
+        """What to pass to `read` for a view that shrinks by this much. `exact` wants the view's own filter to count."""
+        return 1.0
 
     @property
     def times(self) -> np.ndarray:
@@ -63,23 +73,15 @@ class FrameSource(Protocol):
 
 
 class VideoSource(FrameSource):
-    """A video file, read through `cache` if there is one. `confined` and `verify` are those of VideoReader."""
+    """A video file, read through `cache` if there is one; or a reader that is open already."""
 
-    def __init__(
-        self,
-        path: str | os.PathLike[str],
-        cache: FrameCache | None = None,
-        confined: bool = False,
-        verify: bool = False,
-        on_progress: Callable[[], None] | None = None,
-    ) -> None:
-        self.path = os.fspath(path)
-        direct = confined or verify
-        self._video = (
-            cache.open(self.path)
-            if cache and not direct
-            else VideoReader(path, confined=confined, verify=verify, on_progress=on_progress)
-        )
+    def __init__(self, video: str | os.PathLike[str] | VideoReader, cache: FrameCache | None = None) -> None:
+        if isinstance(video, VideoReader):
+            self.path, self._video = video.path, cast(VideoReader | CachedVideo, video)
+        else:
+            self.path = os.fspath(video)
+            self._video = cache.open(self.path) if cache else VideoReader(video)
+        self.reader = self._video if isinstance(self._video, VideoReader) else None
         self.size, self.fps, self._count = self._video.size, self._video.fps, len(self._video)
 
     def __len__(self) -> int:
@@ -87,18 +89,22 @@ class VideoSource(FrameSource):
 
     @property
     def times(self) -> np.ndarray:
-        return self._video.times if isinstance(self._video, VideoReader) else super().times
+        return self.reader.times if self.reader else super().times
 
     @property
     def damage(self) -> str | None:
-        return self._video.damage if isinstance(self._video, VideoReader) else None
+        return self.reader.damage if self.reader else None
+
+    def worthwhile_shrink(self, shrink: float, exact: bool) -> float:
+        # Scaling while converting colour is slower than leaving it to the view, which scales only its crop. But very
+        # large frames would fill the memory, so they are scaled at once, to twice what the view needs.
+        return shrink / 2 if self.size[0] * self.size[1] > _LARGEST_ORDINARY_FRAME else 1.0
 
     def read(self, indices: Iterable[int], shrink: float = 1.0) -> Sequence[np.ndarray]:
         numbers = check_indices(self.path, indices, len(self))
-        if not isinstance(self._video, VideoReader):
-            return self._video.read(numbers)
-        # Scaling while converting colour is slower than leaving it to the caller, who scales only its crop.
-        return self._video.read_scaled(numbers, self.size)
+        if isinstance(self._video, VideoReader):
+            return self._video.read_scaled(numbers, shrunk(self.size, shrink))
+        return self._video.read(numbers)
 
     def close(self) -> None:
         self._video.close()
@@ -110,10 +116,17 @@ class FrameFolderSource(FrameSource):
     def __init__(self, folder: str | os.PathLike[str], pattern: str | None = None) -> None:
         self.path, self.pattern = os.fspath(folder), pattern
         self._names = frame_names(self.path, pattern)
-        self.size, self.fps = self._image(0).size, _ASSUMED_FPS
+        first = EncodedImage(self.file(0))
+        self.size, self.fps, self._is_jpeg = first.size, _ASSUMED_FPS, first.is_jpeg
 
     def __len__(self) -> int:
         return len(self._names)
+
+    def file(self, number: int) -> str:
+        return os.path.join(self.path, self._names[number])
+
+    def worthwhile_shrink(self, shrink: float, exact: bool) -> float:
+        return shrink if self._is_jpeg and not exact else 1.0
 
     def read(self, indices: Iterable[int], shrink: float = 1.0) -> Sequence[np.ndarray]:
         numbers = check_indices(self.path, indices, len(self))
@@ -122,29 +135,61 @@ class FrameFolderSource(FrameSource):
             return self.read(numbers)
         return [frames[number] for number in numbers]
 
-    def _image(self, number: int) -> EncodedImage:
-        return EncodedImage(os.path.join(self.path, self._names[number]))
-
     def _decode(self, number: int, shrink: float) -> np.ndarray:
-        image = self._image(number)
+        image = EncodedImage(self.file(number))
+        if len(image) > 1:
+            say_once(image.path, "it stands for one frame but holds several pictures, so only its first is used")
         if image.size == self.size:
-            return image.decode(shrink)
-        return cv2.resize(image.decode(), self.size, interpolation=cv2.INTER_AREA)
+            return image.decode(0, shrink, self._levels)
+        return cv2.resize(image.decode(levels=self._levels), self.size, interpolation=cv2.INTER_AREA)
+
+    def _levels(self) -> Levels:
+        return _levels_of_files(self.path, tuple(fingerprint(self.file(at)) for at in measured_frames(len(self))))
+
+
+@lru_cache(maxsize=2**12)
+def _levels_of_files(folder: str, files: tuple[tuple[str, int, int], ...]) -> Levels:
+    return clip_levels(folder, (EncodedImage(path).values() for path, _, _ in files))
 
 
 class ImageSource(FrameSource):
-    """An image file, or its bytes, as a clip of one frame. `name` stands for the bytes in messages."""
+    """An image file or its bytes: one frame, or several if it has pages or moves. `name` stands for the bytes."""
 
-    def __init__(self, image: str | os.PathLike[str] | bytes, name: str = "<image>") -> None:
-        self._image = EncodedImage(name, image) if isinstance(image, bytes) else EncodedImage(os.fspath(image))
-        self.path, self.size, self.fps = self._image.path, self._image.size, _ASSUMED_FPS
+    def __init__(
+        self,
+        image: str | os.PathLike[str] | bytes,
+        name: str = "<image>",
+        on_progress: Callable[[], None] | None = None,
+    ) -> None:
+        self.path, data = (name, image) if isinstance(image, bytes) else (os.fspath(image), None)
+        self.image = EncodedImage(self.path, data, on_progress)
+        self.size = self.image.size
 
     def __len__(self) -> int:
-        return 1
+        return len(self.image)
+
+    @cached_property
+    def times(self) -> np.ndarray:
+        """Only decoding a whole animation tells them, so that waits until they are needed."""
+        durations = self.image.durations()
+        return np.cumsum([0, *durations[:-1]]) if durations else np.arange(len(self)) / _ASSUMED_FPS
+
+    @cached_property
+    def fps(self) -> float:  # type: ignore[override]
+        return (len(self) - 1) / float(self.times[-1]) if len(self) > 1 else _ASSUMED_FPS
+
+    def worthwhile_shrink(self, shrink: float, exact: bool) -> float:
+        return shrink if self.image.is_jpeg and not exact else 1.0
 
     def read(self, indices: Iterable[int], shrink: float = 1.0) -> Sequence[np.ndarray]:
-        count = len(check_indices(self.path, indices, 1))
-        return [self._image.decode(shrink)] * count
+        numbers = check_indices(self.path, indices, len(self))
+        levels = (lambda: self._levels) if len(self) > 1 else None
+        frames = {number: self.image.decode(number, shrink, levels) for number in sorted(set(numbers))}
+        return [frames[number] for number in numbers]
+
+    @cached_property
+    def _levels(self) -> Levels:
+        return clip_levels(self.path, map(self.image.values, measured_frames(len(self))))
 
 
 class ArraySource(FrameSource):
@@ -174,7 +219,11 @@ def open_source(
     confined: bool = False,
     on_progress: Callable[[], None] | None = None,
 ) -> FrameSource:
-    """A frame folder, an image or a video, whichever `path` is. A wrong extension does no harm."""
+    """A frame folder, an image or a video, whichever `path` is. The last two arguments are those of VideoReader."""
     if os.path.isdir(path):
         return FrameFolderSource(path)
-    return VideoSource(path, cache, confined, on_progress=on_progress) if needs_ffmpeg(path) else ImageSource(path)
+    if not needs_ffmpeg(path):
+        return ImageSource(path, on_progress=on_progress)
+    if confined or on_progress:
+        return VideoSource(VideoReader(path, confined=confined, on_progress=on_progress))
+    return VideoSource(path, cache)

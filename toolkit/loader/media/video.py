@@ -30,9 +30,19 @@ _indexes = IndexMemory(budget=32 * 2**20)
 class VideoReader:
     """Frame i is the i-th that decoding the file from start to end gives, as uint8 RGB the way a player shows it.
 
-    `confined` is for untrusted files: it refuses formats that can name other files, such as playlists.
-    `verify` counts the frames by decoding all of them, even where the file's packets pass every check.
-    `on_progress` is called for each packet that is read, and may raise to end work that takes too long.
+    Args:
+        path: A video file in any format that FFmpeg reads.
+        confined: For untrusted files: refuse formats that can name other files, such as playlists.
+        verify: Count the frames by decoding all of them, even where the file's packets pass every check.
+        on_progress: Called for each packet that is read. It may raise to end work that takes too long.
+
+    Raises:
+        DataError: The file is missing, holds no video, or cannot be decoded.
+
+    Example:
+        >>> with VideoReader("clip.mp4") as video:
+        ...     first, last = video.read([0, len(video) - 1])
+        ...     brightness = {seconds: frame.mean() for seconds, frame in video.frames()}
     """
 
     def __init__(
@@ -80,6 +90,11 @@ class VideoReader:
     def damage(self) -> str | None:
         """What is known to be wrong with the file."""
         return self._index.damage
+
+    @property
+    def is_retouched(self) -> bool:
+        """Whether frames may be tone-mapped, stretched or laid on a backdrop, and so differ from FFmpeg's own RGB."""
+        return self._index.display.hdr_or_alpha or self._index.display.levels is not None
 
     def read(self, indices: Iterable[int]) -> np.ndarray:
         """The frames at `indices`, in that order, as [N, height, width, 3]."""

@@ -24,6 +24,8 @@ class Frames(Protocol):
 
     def read(self, indices: Sequence[int], shrink: float = 1.0) -> Sequence[np.ndarray]: ...
 
+    def worthwhile_shrink(self, shrink: float, exact: bool) -> float: ...
+
 
 def render(frames: Frames, views: Sequence[View], *, exact: bool, dtype: type = np.uint8) -> np.ndarray:
     """The pixels `[V, T, H, W, 3]` of views that share a size and a length."""
@@ -35,12 +37,12 @@ def render(frames: Frames, views: Sequence[View], *, exact: bool, dtype: type = 
             uses[index].append((view, slot))
     size = frames.size
     fill = _fill_exact if exact else _fill_fast
-    for index, frame in _decoded(frames, sorted(uses), 1.0 if exact else _least_shrink(views)):
+    for index, frame in _decoded(frames, sorted(uses), frames.worthwhile_shrink(least_shrink(views), exact)):
         fill(frame, frame.shape[1] / size[0], frame.shape[0] / size[1], uses[index])
     return pixels
 
 
-def _least_shrink(views: Sequence[View]) -> float:
+def least_shrink(views: Sequence[View]) -> float:
     scalings = {view.resampling for view in views}
     return max(min(min(each.box.width / each.width, each.box.height / each.height) for each in scalings), 1.0)
 

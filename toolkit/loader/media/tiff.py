@@ -1,0 +1,69 @@
+"""The pages of a TIFF, and the values of those that Pillow would refuse or cut down to 8 bits."""
+
+import io
+from typing import cast
+
+import cv2
+import numpy as np
+from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
+
+from toolkit.loader.media.checks import MAX_IMAGE_PIXELS, check_pixels
+from toolkit.loader.media.choices import say_once
+from toolkit.loader.media.still import from_opencv, upright
+
+_ALPHA = {EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA}
+_COLOUR_BANDS: dict[int, int] = {PHOTOMETRIC.MINISWHITE: 1, PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.RGB: 3}
+
+
+class TiffStack:
+    """The pages that are like the first full one. Thumbnails, masks and the levels of a pyramid are no frames."""
+
+    def __init__(self, path: str, data: bytes) -> None:
+        self._path, self._data = path, data
+        pages = [page.aspage() for page in TiffFile(io.BytesIO(data), is_ome=False, is_lsm=False).pages]
+        full = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages[:1]
+        first = full[0]
+        self._pages = [page for page in full if (page.shape, page.dtype) == (first.shape, first.dtype)]
+        self.orientation = int(first.tags.valueof("Orientation", 1))
+        self.size = int(first.imagewidth), int(first.imagelength)
+        check_pixels(path, self.size, 4 * MAX_IMAGE_PIXELS // max(first.samplesperpixel * first.imagedepth, 4))
+        if len(self._pages) < len(full):
+            say_once(path, "its pages differ in size or type, so only those like the first are used")
+
+    def __len__(self) -> int:
+        return len(self._pages)
+
+    def page_number(self, number: int) -> int:
+        return cast(int, self._pages[number].index)
+
+    def values(self, number: int) -> np.ndarray | None:
+        """Upright `[H, W, C]`, or None for an ordinary page, which Pillow reads in more compressions."""
+        page = self._pages[number]
+        colours = _COLOUR_BANDS.get(page.photometric)
+        if colours is None:
+            return None
+        has_alpha = page.samplesperpixel == colours + 1 and bool(_ALPHA.intersection(page.extrasamples))
+        has_bands = page.samplesperpixel > colours + has_alpha
+        if page.bitspersample <= 8 and page.dtype != np.int8 and not has_bands:
+            return None
+        values = self._stored(page)
+        if page.photometric == PHOTOMETRIC.MINISWHITE:
+            values = -values if values.dtype.kind == "f" else ~values
+        if not has_bands:
+            return values
+        if values.shape[2] != 3:
+            choice = "it has bands that are not colours, so the first three are red, green and blue (of two, the first"
+            say_once(self._path, f"{choice} is grey). Save the ones that matter as RGB")
+        return np.ascontiguousarray(values[..., : 3 if values.shape[2] > 2 else 1])
+
+    def _stored(self, page: TiffPage) -> np.ndarray:
+        try:
+            planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+        except (ValueError, NotImplementedError, ImportError):
+            # Without imagecodecs, tifffile lacks LZW and packed bits. OpenCV has them, for up to four bands.
+            data, at = np.frombuffer(self._data, np.uint8), cast(int, page.index)
+            if page.samplesperpixel in (1, 3, 4) and page.planarconfig == 1:
+                for values in cv2.imdecodemulti(data, cv2.IMREAD_UNCHANGED, range=(at, at + 1))[1]:
+                    return from_opencv(values)
+            raise
+        return upright(np.concatenate(planes, axis=2), self.orientation)
