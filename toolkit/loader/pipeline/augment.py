@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import cv2
 import numpy as np
 from PIL import Image, ImageOps
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from toolkit.errors import suggest
 from toolkit.loader.pipeline.colour import LEVELS, add_contrast, as_bytes, brighten, mapped, saturate, tall
@@ -69,7 +69,7 @@ _CHANGES: dict[str, Callable[[np.ndarray, float], np.ndarray]] = {
 class RandAugment(PixelOp):
     """Draw `num_layers` changes, and make each with probability `layer_p`, at a `magnitude` out of 10."""
 
-    num_layers: PositiveInt = 2
+    num_layers: Annotated[int, Field(gt=0, le=100)] = 2
     magnitude: Annotated[float, Field(ge=0, le=_FULL_MAGNITUDE)] = 9
     magnitude_std: NonNegativeFloat = 0.5
     layer_p: Probability = 0.5

@@ -8,10 +8,11 @@ import numpy as np
 from toolkit.errors import ConfigError
 from toolkit.loader.pipeline.op import Op
 from toolkit.loader.pipeline.pipeline import Pipeline
-from toolkit.loader.pipeline.user_op import UserOp
+from toolkit.loader.pipeline.user_op import ResultsOp, UserOp
 from toolkit.registry import PIPELINES
 
 _SAMPLING_STEPS = ("decode", "sample", "decode_sampler")
+_MOST_VIEWS = 1000
 
 
 def build_pipeline(cfg: Mapping[str, Any], where: str = "PIPELINE") -> Pipeline:
@@ -29,6 +30,8 @@ def build_pipeline(cfg: Mapping[str, Any], where: str = "PIPELINE") -> Pipeline:
 def evaluation_views(split: Mapping[str, Any]) -> tuple[int, int] | None:
     """The temporal and spatial view counts that SlowFast's configs give in a DATASET split."""
     temporal, spatial = split.get("num_ensemble_views"), split.get("num_spatial_crops")
+    if (temporal or 1) * (spatial or 1) > _MOST_VIEWS:
+        raise ConfigError(f"DATASET: num_ensemble_views x num_spatial_crops is over the limit of {_MOST_VIEWS} views.")
     return None if temporal is None and spatial is None else (temporal or 1, spatial or 1)
 
 
@@ -71,6 +74,8 @@ def _build_op(cfg: Mapping[str, Any], where: str, before_sampling: bool) -> Op:
         return op
     if type(op).__module__.startswith("toolkit.loader."):
         raise ConfigError(f"{where}: {cfg['name']} works on whole batches; move it to the MIX section.")
+    if not isinstance(op, ResultsOp):
+        raise ConfigError(f"{where}: {cfg['name']} cannot be called. Give it a `__call__(self, results)` method.")
     return UserOp([(cfg["name"], op)], before_sampling)
 
 

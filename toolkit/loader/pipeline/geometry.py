@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from toolkit.loader.pipeline.draft import Draft
-from toolkit.loader.pipeline.op import GeometryOp, Op, Outline, Probability, Share, require_ascending
+from toolkit.loader.pipeline.op import GeometryOp, Op, Outline, Probability, Share, Side, require_ascending
 from toolkit.loader.pipeline.view import Filter, Window
 from toolkit.registry import PIPELINES
 
@@ -55,7 +55,7 @@ def random_patch(draft: Draft, areas: tuple[float, float], aspects: tuple[float,
 class Scale(GeometryOp):
     """Scale the short side to `short_size`. The long side becomes 4/3 of it unless `fixed_ratio` is off."""
 
-    short_size: PositiveInt
+    short_size: Side
     fixed_ratio: bool | None = None
     keep_ratio: bool | None = None
     do_round: bool = False
@@ -97,8 +97,8 @@ class Scale(GeometryOp):
 class JitterScale(GeometryOp):
     """Scale the short side to a random size from `min_size` to `max_size`, keeping the aspect ratio."""
 
-    min_size: PositiveInt
-    max_size: PositiveInt
+    min_size: Side
+    max_size: Side
     short_cycle_factors: tuple[float, ...] = (0.5, 0.7071)
     default_min_size: PositiveInt = 256
 
@@ -123,7 +123,7 @@ class JitterScale(GeometryOp):
 class RandomCrop(GeometryOp):
     """Cut a square at a random place."""
 
-    target_size: PositiveInt
+    target_size: Side
 
     def outline(self, outline: Outline) -> None:
         outline.cut_to(self.target_size, self.target_size)
@@ -137,7 +137,7 @@ class RandomCrop(GeometryOp):
 class CenterCrop(GeometryOp):
     """Cut the middle square."""
 
-    target_size: PositiveInt
+    target_size: Side
     do_round: bool = True
     backend: Backend = "pillow"
 
@@ -157,7 +157,7 @@ class RandomResizedCrop(GeometryOp):
 
     area_range: tuple[Share, Share] = (0.08, 1.0)
     aspect_ratio_range: tuple[PositiveFloat, PositiveFloat] = (3 / 4, 4 / 3)
-    target_size: PositiveInt | None = None
+    target_size: Side | None = None
     backend: Literal["pillow", "cv2", "pyav"] = "cv2"
     interpolation: Interpolation = "bilinear"
 
@@ -185,7 +185,7 @@ class RandomResizedCrop(GeometryOp):
 class MultiScaleCrop(GeometryOp):
     """TSN's crop: each side is one of `scales` times the short side, and the result is scaled to a square."""
 
-    target_size: PositiveInt
+    target_size: Side
     scales: tuple[Share, ...] | None = None
     max_distort: NonNegativeInt = 1
     fix_crop: bool = True

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat
 
 from toolkit.errors import ConfigError
 from toolkit.loader.pipeline.draft import Draft
 from toolkit.loader.pipeline.motion import activity, motion_sheet, squared
-from toolkit.loader.pipeline.op import GeometryOp, Op, Outline
+from toolkit.loader.pipeline.op import MOST_FRAMES, FrameCount, GeometryOp, Op, Outline, Side
 from toolkit.loader.pipeline.samplers import spread, start_sampling
 from toolkit.loader.pipeline.view import Filter
 from toolkit.registry import PIPELINES
@@ -24,7 +24,7 @@ _WORKING_SIDE = 240
 class MomentSampler(Op):
     """Three frames, `gap` seconds apart, from each of `num_seg` segments: at random, or mid-way in `valid_mode`."""
 
-    num_seg: PositiveInt
+    num_seg: FrameCount
     gap: PositiveFloat = 0.08
     valid_mode: bool = False
 
@@ -47,9 +47,9 @@ class MotionSheets(GeometryOp):
     If the sampler gave more moments than that, those in which nothing moves are passed over first.
     """
 
-    moments: PositiveInt
-    scenes: NonNegativeInt = 0
-    size: Annotated[int, Field(ge=16, multiple_of=2)] = 224
+    moments: FrameCount
+    scenes: Annotated[int, Field(ge=0, le=MOST_FRAMES)] = 0
+    size: Annotated[Side, Field(ge=16, multiple_of=2)] = 224
 
     def outline(self, outline: Outline) -> None:
         if outline.frames % _MOMENT or outline.frames < _MOMENT * self.moments or outline.floats:

@@ -9,7 +9,7 @@ from pydantic import PositiveInt
 
 from toolkit.loader.pipeline.draft import Draft
 from toolkit.loader.pipeline.geometry import random_window
-from toolkit.loader.pipeline.op import GeometryOp, Outline, Size, width_and_height
+from toolkit.loader.pipeline.op import GeometryOp, Outline, Side, Size, width_and_height
 from toolkit.loader.pipeline.view import Window
 from toolkit.registry import PIPELINES
 
@@ -106,7 +106,7 @@ class MultiCenterCrop(_FixedCrops):
 class MultiCrop(GeometryOp):
     """SlowFast's crop: a random square, or in `test_mode` the dataset's `num_spatial_crops` along the long side."""
 
-    target_size: PositiveInt
+    target_size: Side
     default_crop_size: PositiveInt = 224
     short_cycle_factors: tuple[float, ...] = (0.5, 0.7071)
     test_mode: bool = False

@@ -8,14 +8,17 @@ from dataclasses import dataclass, field, fields
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
 from toolkit.loader.pipeline.draft import Draft
 from toolkit.loader.pipeline.inputs import Arrays, Pixels
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(gt=0, le=1)]
-Size = PositiveInt | tuple[PositiveInt, PositiveInt]
+MOST_FRAMES = 4096
+Side = Annotated[int, Field(gt=0, le=8192)]
+Size = Side | tuple[Side, Side]
+FrameCount = Annotated[int, Field(gt=0, le=MOST_FRAMES)]
 
 Container = Literal["images", "arrays", "array", "tensor"]
 

@@ -19,6 +19,7 @@ from toolkit.loader.pipeline.view import Filter, View
 
 # Blank videos of these sizes show what a user's op does to the shape of a clip.
 _TRIAL_SHAPES = ((64, 256, 340, 3), (64, 360, 288, 3))
+_MOST_VIEW_PIXELS = 2**28
 
 
 class _Product(NamedTuple):
@@ -54,6 +55,12 @@ class Pipeline:
             except ValueError as error:
                 raise ConfigError(f"{where}, {op.name}: {error}") from None
             self._own_height = outline.size[1] if outline.size else self._own_height
+        width, height = outline.size or (outline.short_side or 0,) * 2
+        if outline.arrays is None and outline.frames * width * height > _MOST_VIEW_PIXELS:
+            raise ConfigError(
+                f"{where}: {outline.frames} frames of {width} x {height} are over the limit of {_MOST_VIEW_PIXELS:,} "
+                "pixels a clip. Sample fewer frames, or scale or crop them to a smaller size."
+            )
         self.layout: Pixels = outline.layout if outline.arranged else replace(outline.layout, axes="tchw")
         """The pixels as the built-in ops arrange them. `inputs` also allows for a user's ops, and for arrays."""
         self._arrays, size = outline.arrays, outline.size and (outline.size[1], outline.size[0])

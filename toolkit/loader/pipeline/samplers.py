@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from toolkit.loader.pipeline.draft import Draft, Stretch
-from toolkit.loader.pipeline.op import Op, Outline
+from toolkit.loader.pipeline.op import MOST_FRAMES, FrameCount, Op, Outline
 from toolkit.registry import PIPELINES
 
 _DENSE_SPAN = 64
@@ -32,14 +32,18 @@ class Sampler(Op):
     Of `frame_interval`, `linspace_sample`, `select_left` and `dense_sample`, the first that is set decides.
     """
 
-    num_seg: PositiveInt
-    seg_len: PositiveInt = 1
+    num_seg: FrameCount
+    seg_len: FrameCount = 1
     frame_interval: PositiveInt | None = None
     valid_mode: bool = False
     select_left: bool = False
     dense_sample: bool = False
     linspace_sample: bool = False
     use_pil: bool = True
+
+    def __post_init__(self) -> None:
+        if self.num_seg * self.seg_len > MOST_FRAMES:
+            raise ValueError(f"num_seg x seg_len is {self.num_seg * self.seg_len} frames; the limit is {MOST_FRAMES}.")
 
     @property
     def frames(self) -> int:
@@ -121,7 +125,7 @@ class DecodeSampler(Op):
     In `test_mode` it makes the dataset's `num_ensemble_views` clips, evenly spaced, in place of a random one.
     """
 
-    num_frames: PositiveInt
+    num_frames: FrameCount
     sampling_rate: PositiveInt
     default_sampling_rate: PositiveInt = 2
     target_fps: PositiveFloat = 30

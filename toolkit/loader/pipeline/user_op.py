@@ -2,11 +2,11 @@
 
 import random
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -17,6 +17,15 @@ from toolkit.loader.pipeline.handover import from_imgs, to_imgs
 from toolkit.loader.pipeline.op import Op, Outline
 
 Results = dict[str, Any]
+
+
+@runtime_checkable
+class ResultsOp(Protocol):
+    """What a user's class under `PIPELINES` must offer. The built-in ones derive from `Op` instead."""
+
+    def __call__(self, results: Results, /) -> Results:
+        """Edit `results["imgs"]`, or as a sampler set that or `results["frame_inds"]`, and return `results`."""
+
 
 # Workers may be threads, and they all share the global generators.
 _GLOBAL_GENERATORS = threading.RLock()
@@ -35,7 +44,7 @@ def _seeded_globals(seed: int) -> Iterator[None]:
             np.random.set_state(numpy_state)
 
 
-def _called(name: str, function: Callable[[Results], Results], results: Results) -> Results:
+def _called(name: str, function: ResultsOp, results: Results) -> Results:
     try:
         results = function(results)
     except ReelkitError:
@@ -82,7 +91,7 @@ class UserOp(Op):
     Ops that stand before any frames are chosen get `frames` and `frames_len` instead, and may choose them.
     """
 
-    functions: list[tuple[str, Callable[[Results], Results]]]
+    functions: list[tuple[str, ResultsOp]]
     before_sampling: bool
 
     @property
@@ -154,5 +163,4 @@ class UserOp(Op):
         facts = {"filename": draft.source.path, "labels": draft.label, "frames_len": draft.stretch.count}
         if self._point.backend is not None:
             return {**facts, "format": "video", "backend": self._point.backend}
-        suffix = getattr(draft.source, "pattern", None)
-        return {**facts, "format": "frame", "frame_dir": draft.source.path, "suffix": suffix}
+        return {**facts, "format": "frame", "frame_dir": draft.source.path, "suffix": draft.source.pattern}
