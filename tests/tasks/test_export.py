@@ -196,11 +196,6 @@ def test_a_graph_that_names_a_file_is_refused(copy):
         Predictor(copy / "model.json")
 
 
-def test_a_description_stays_within_its_own_limit(folder):
-    described = open_export(folder)[1].model_copy(update={"trained_on": {"held_out": ["x" * 2**20] * 17}})
-    assert json.loads(described.to_json())["trained_on"] is None
-
-
 def test_a_folder_that_is_in_use_takes_no_export(run, tmp_path):
     cfg = run[0].copy()
     cfg.output_dir = str(tmp_path)

@@ -1,5 +1,6 @@
 """Writes an export, and lets it into the output folder only once it has passed its trial."""
 
+import json
 import logging
 import os
 import sys
@@ -152,7 +153,7 @@ def _staging(folder: Path) -> Iterator[Path]:
 
 def _publish(staged: Path, folder: Path, graph: ExportFile) -> None:
     names = [*FILES[graph.format], description_name(graph.format)]
-    (staged / names[-1]).write_bytes(graph.to_json())
+    (staged / names[-1]).write_text(json.dumps(graph.model_dump(), indent=2, default=datetime.isoformat), "utf-8")
     for name in names:
         with open(staged / name, "r+b") as file:
             os.fsync(file.fileno())

@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, PositiveInt, ValidationError
 
-from toolkit.config.node import Config
 from toolkit.errors import ConfigError, WeightsError
 from toolkit.runs.description import Description, Location
 
@@ -60,18 +59,16 @@ class ExportFile(BaseModel):
     """The DATASET section of the training. Exports of the first release lack it."""
 
     def description(self, with_data: bool) -> Description:
-        config = Config(self.config, model_name=self.model_name)
-        if with_data:  # The training's splits, with the seed and the views under which the export is served.
-            served, data = config.get("DATASET", {}).get("test") or {}, dict(self.trained_on or {})
-            if views := {key: served[key] for key in _VIEW_KEYS if key in served}:
-                data["test"] = (data.get("test") or {"format": "SFVideoDataset"}) | views
-            config.update(seed=served.get("seed") or 0, DATASET=data)
+        """`with_data` gives the training's splits, with the seed and the views under which the export is served."""
+        config = {**self.config, "model_name": self.model_name}
+        served = Description.from_metadata({"config": config, "class_names": self.class_names})
+        if not with_data:
+            return served
+        split, data = served.config.get("DATASET", {}).get("test") or {}, dict(self.trained_on or {})
+        if views := {key: split[key] for key in _VIEW_KEYS if key in split}:
+            data["test"] = (data.get("test") or {"format": "SFVideoDataset"}) | views
+        config |= {"seed": split.get("seed") or 0, "DATASET": data}
         return Description.from_metadata({"config": config, "class_names": self.class_names})
-
-    def to_json(self) -> bytes:
-        text = json.dumps(self.model_dump(), indent=2, default=datetime.isoformat).encode()
-        too_many_held_out = len(text) > _LARGEST_DESCRIPTION and self.trained_on
-        return self.model_copy(update={"trained_on": None}).to_json() if too_many_held_out else text
 
 
 def describe(weights: Location) -> Description:
