@@ -7,7 +7,7 @@ import numpy as np
 import paddle
 import pytest
 
-from toolkit import ConfigError
+from toolkit import ConfigError, build_model, get_config
 from toolkit.errors import JobError
 from toolkit.modeling.weights.files import write_weights
 from toolkit.training import tensorboard
@@ -72,8 +72,9 @@ class LooksAtValues(paddle.nn.Layer):
         return x * np.median(x.numpy()).item()
 
 
-def test_a_model_that_cannot_be_compiled_is_a_clear_error():
-    model = paddle.nn.LayerDict({"backbone": LooksAtValues()})
+def test_a_model_that_cannot_be_compiled_is_a_clear_error(config):
+    model = build_model(get_config(config).MODEL)
+    model.backbone = LooksAtValues()
     compile_backbones(model)
     with pytest.raises(ConfigError, match=r"cannot compile LooksAtValues.*to_static: false"):
-        model["backbone"](paddle.ones([2]))
+        model.backbone(paddle.ones([2]))
