@@ -3,8 +3,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SHARED ?= ../shared
 PYTEST := $(BIN)/python -m pytest
+FLOORS ?= .venv-floors
+FLOOR_TESTS ?= -m "not slow and not browser"
 
-.PHONY: quickstart test lint test-slow test-exports test-browser test-dali parity bench bench-multigrid bench-automatic
+.PHONY: quickstart test lint test-slow test-exports test-browser test-dali test-floors
+.PHONY: parity bench bench-multigrid bench-automatic
 
 quickstart: $(VENV)/.product
 	$(BIN)/python main.py -c configs/quickstart.yaml --validate
@@ -31,6 +34,10 @@ test-browser: $(VENV)/.development
 test-dali: $(VENV)/.development
 	$(BIN)/python -m pip install -e ".[dali]"
 	$(PYTEST) -m dali
+
+# The tests on the oldest release that pyproject.toml allows of each dependency. Those need Python 3.10 or 3.11.
+test-floors: $(FLOORS)/.installed
+	$(FLOORS)/bin/python -m pytest $(FLOOR_TESTS)
 
 parity: $(VENV)/.product
 	$(BIN)/python $(SHARED)/paddlevideo/parity.py
@@ -60,4 +67,10 @@ $(VENV)/.development: pyproject.toml | $(BIN)/python
 
 $(VENV)/.baselines: $(VENV)/.product
 	$(BIN)/python -m pip install -e ".[baselines]"
+	touch $@
+
+$(FLOORS)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(FLOORS)
+	grep -oE '"[A-Za-z0-9_-]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' > $(FLOORS)/floors.txt
+	$(FLOORS)/bin/python -m pip install --no-compile -c $(FLOORS)/floors.txt -e ".[dev,onnx,serve,lmdb,tensorboard,dali]"
 	touch $@
