@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from unicodedata import normalize
 
 _MOST_CHOICES_LISTED = 20
 
@@ -11,11 +12,26 @@ class ReelkitError(Exception):
 
 
 class ConfigError(ReelkitError):
-    """A config, an override or a flag is wrong."""
+    """A config, an override or a flag is wrong.
+
+    Args:
+        message: Names the key, with its file and line, and the remedy.
+
+    Example:
+        >>> get_config("quickstart", ["epoch=3"])
+        ConfigError: -o epoch=3: epoch is not a known key. Did you mean 'epochs'?
+    """
 
 
 class DataError(ReelkitError):
-    """A list, a folder or a sample is wrong."""
+    """A list, a folder or a sample is wrong.
+
+    Args:
+        message: Names the file or line, and the remedy.
+
+    Example:
+        >>> raise DataError(f"{path} has no frames.")  # In a dataset of your own.
+    """
 
 
 class DataProblems(DataError):
@@ -27,7 +43,15 @@ class DataProblems(DataError):
 
 
 class WeightsError(ReelkitError):
-    """A weight file is missing, damaged or made for another model."""
+    """A weight file is missing, damaged or made for another model.
+
+    Args:
+        message: Names the file, and lists the weights that do not fit.
+
+    Example:
+        >>> load_weights(model, "absent.pdparams")
+        WeightsError: There is no weight file at absent.pdparams. ...
+    """
 
 
 class JobError(Exception):
@@ -35,13 +59,21 @@ class JobError(Exception):
 
 
 class Stopped(JobError):
-    """A signal asked the run to stop, and it saved first."""
+    """A signal asked the run to stop, and it saved first.
+
+    Args:
+        message: Names the signal, and says how to go on.
+
+    Example:
+        >>> with contextlib.suppress(Stopped):
+        ...     train_model(cfg)
+    """
 
 
 def nearest(word: object, choices: Iterable[str]) -> str | None:
     """The choice that `word` most likely misspells."""
     by_lower_case = {choice.lower(): choice for choice in choices}
-    matches = get_close_matches(str(word).lower(), by_lower_case, n=1)
+    matches = get_close_matches(normalize("NFKC", str(word)).lower(), by_lower_case, n=1)
     return by_lower_case[matches[0]] if matches else None
 
 

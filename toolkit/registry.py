@@ -22,7 +22,20 @@ def place(node: object, key: object, where: str) -> str:
 
 
 class Registry:
-    """One kind of component. A user's component wins over a built-in of its name, so new built-ins break nobody."""
+    """One kind of component. A user's component wins over a built-in of its name, so new built-ins break nobody.
+
+    `BACKBONES`, `DATASETS`, `HEADS`, `LOSSES`, `METRIC`, `OPTIMIZERS`, `PIPELINES`, `RECOGNIZERS`, `SCHEDULES` and
+    `TASKS` are the registries. docs/extending.md says what each kind must offer.
+
+    Args:
+        variable: The registry's name in this module.
+        kind: What messages call one of its components.
+
+    Example:
+        >>> @BACKBONES.register()
+        ... class SmallNet(paddle.nn.Layer): ...
+        >>> BACKBONES.get("SmallNet")
+    """
 
     def __init__(self, variable: str, kind: str) -> None:
         self._variable = variable
@@ -35,7 +48,15 @@ class Registry:
     @overload
     def register(self, obj: None = None, name: str | None = None) -> Callable[[Component], Component]: ...
     def register(self, obj: Any = None, name: str | None = None) -> Any:
-        """Add a class or function, as a decorator with or without brackets, or by a call."""
+        """Add a class or function, as a decorator with or without brackets, or by a call.
+
+        Args:
+            obj: The component. The keys of its config section are its arguments.
+            name: What configs call it. The default is its own name.
+
+        Example:
+            >>> LOSSES.register(FocalLoss, name="Focal")
+        """
         if obj is None or isinstance(obj, str):
             return lambda component: self.register(component, name or obj)
         name = name or obj.__name__
@@ -51,7 +72,11 @@ class Registry:
     def __contains__(self, name: object) -> bool:
         return name in self.names()
 
+    def is_built_in(self, name: object) -> bool:
+        return name in self and name not in self._users
+
     def get(self, name: str, where: str = "") -> Callable[..., Any]:
+        """The class or function that is registered under `name`, or a ConfigError that starts with `where`."""
         if name not in self._users and name not in self._own:
             self._require(name, where)
             import_module(built_ins(self._variable)[name].module)
@@ -95,6 +120,9 @@ class Registry:
             raise ConfigError(f"{place(cfg, key, where)}: {name} needs {', '.join(missing)}.")
         try:
             return component(**arguments)
+        except MemoryError as error:
+            sizes = ", ".join(f"{k}: {v}" for k, v in cfg.items() if type(v) is int)
+            raise ConfigError(f"{where} ({name}) does not fit in memory with {sizes or 'its defaults'}.") from error
         except (ConfigError, ValueError) as error:
             if where and where in str(error):
                 raise ConfigError(str(error)) from error

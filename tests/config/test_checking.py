@@ -112,3 +112,38 @@ def test_registering_works_in_each_form_and_a_users_component_wins():
         table.build({"name": "Scale", "sise": 3})
     with pytest.raises(ConfigError, match="Bare needs size"):
         table.build({"name": "Bare"})
+
+
+@pytest.mark.parametrize("value", ["1000000000", "1e9", "'1000000000'"])
+@pytest.mark.parametrize(
+    ("recipe", "key", "form"),
+    [
+        ("quickstart", "epochs", "{}"),
+        ("quickstart", "epoch_size", "{}"),
+        ("quickstart", "DATASET.batch_size", "{}"),
+        ("quickstart", "DATASET.train.samples", "{}"),
+        ("quickstart", "MULTIGRID.epoch_factor", "{}"),
+        ("quickstart", "MODEL.head.num_classes", "{}"),
+        ("quickstart", "MODEL.backbone.blocks", "[2, {}]"),
+        ("timesformer", "MODEL.backbone.depth", "{}"),
+        ("mobilenet_v2", "MODEL.backbone.class_num", "{}"),
+        ("auto/video", "MODEL.second_backbone.width", "{}"),
+        ("pptsm_v2_distill", "MODEL.models.0.Teacher.backbone.num_seg", "{}"),
+    ],
+)
+def test_an_absurd_number_is_refused_by_its_key(recipe, key, form, value):
+    with pytest.raises(ConfigError, match=rf": {key} is .*, and the limit is [\d,]+\.$"):
+        get_config(recipe, [f"{key}={form.format(value)}"])
+
+
+def test_a_limit_is_inclusive_and_spares_a_users_component():
+    assert get_config("quickstart", ["epochs=1000000"]).epochs == 1_000_000
+    registry.BACKBONES.register(lambda depth: None, name="DepthInMillimetres")
+    assert get_config("quickstart", ["MODEL.backbone={name: DepthInMillimetres, depth: 5000}"])
+
+
+def test_a_component_that_does_not_fit_in_memory_is_named_with_its_sizes():
+    table = registry.Registry("HEADS", "head")
+    table.register(lambda rows, columns: bytearray(rows * columns), name="Huge")
+    with pytest.raises(ConfigError, match=r"MODEL.head \(Huge\) does not fit in memory with rows: 2000000000, col"):
+        table.build({"name": "Huge", "rows": 2 * 10**9, "columns": 10**9}, where="MODEL.head")

@@ -1,7 +1,10 @@
 import copy
 import pickle
 import random
+import re
 import resource
+from functools import reduce
+from operator import getitem
 
 import pytest
 import yaml
@@ -12,7 +15,7 @@ from toolkit import ConfigError, get_config
 from toolkit.config.node import Config, plain
 from toolkit.config.overrides import apply_overrides
 from toolkit.config.read import BUNDLED, MAX_BYTES, read_config
-from toolkit.config.syntax import parse_yaml
+from toolkit.config.syntax import parse_yaml, scalar
 from toolkit.config.write import config_text, write_config
 
 QUICKSTART = (BUNDLED / "quickstart.yaml").read_text()
@@ -34,9 +37,10 @@ def written(tmp_path, text, name="c.yaml", encoding="utf-8"):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-def test_a_config_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
+def test_a_config_reads_the_same_however_it_was_saved(tmp_path, caplog, encoding, newline):
     text = QUICKSTART.replace("model_name: quickstart", "model_name: 方向 # 名字").replace("\n", newline)
     assert get_config(written(tmp_path, text, encoding=encoding)) == get_config("quickstart", ["model_name=方向"])
+    assert ("read as gb18030" in caplog.text) == (encoding == "gbk")
 
 
 @pytest.mark.parametrize(
@@ -72,6 +76,11 @@ def test_aliases_merge_and_do_not_share():
     ("text", "message"),
     [
         ("a:\n\tb: 1", r"line 2: .*tab"),
+        ("```yaml\na: 1\n```", "line 1: this line is a Markdown code fence"),
+        ("a:\xa01\nb: 2", "line 1 has a no-break"),
+        ("a: 1\nb\uff1a2\nc: 3", "line 2 has a full-width colon"),
+        ("_base_: quickstart\nMODEL: {head: {num_classes: '4'}}", "line 2: MODEL.head.num_classes .*without quotes"),
+        ("_base_: \uff54\uff53\uff4d_\uff5218", "Did you mean 'tsm_r18'"),
         ("a: 1\nb: 2\na: 3", r"line 3: a is set again .*line 1"),
         ("a: [1, 2\nb: 3", r"line \d.*from line 1"),
         ("a: !!python/object/apply:os.getcwd []", r"line 1: the tag .* is not allowed"),
@@ -164,33 +173,57 @@ def test_a_config_copies_pickles_and_takes_plain_dicts():
         assert twin.MODEL.head.source_of("name") == cfg.MODEL.head.source_of("name")
 
 
-def test_mangled_configs_give_only_our_own_error(tmp_path):
-    rng, refused = random.Random(0), 0
+def as_pyyaml_reads(node):
+    """With our spelling of unquoted values, which `test_scalars` covers."""
+    if isinstance(node, yaml.MappingNode):
+        return {key.value: as_pyyaml_reads(value) for key, value in node.value}
+    if isinstance(node, yaml.SequenceNode):
+        return [as_pyyaml_reads(item) for item in node.value]
+    return node.value if node.style else scalar(node.value)
+
+
+def test_a_mangled_config_is_read_as_pyyaml_reads_it_or_refused_with_its_place(tmp_path):
+    rng, outcomes = random.Random(0), set()
     pieces = [*"{}[]:,-&*!|>'\"#\t\n\0 ", "null", "[]", "{}", "true", "-1", "1e999", "name", "<<: "]
-    for _ in range(600):
+    for _ in range(300):
         text = QUICKSTART
         for _ in range(rng.randint(1, 3)):
             at = rng.randrange(len(text))
             text = text[:at] + rng.choice(pieces) + text[at + rng.choice([0, 1, 5, 40]) :]
+        path = written(tmp_path, text)
         try:
-            get_config(written(tmp_path, text))
-        except ConfigError:
-            refused += 1
-    assert 300 < refused < 600
+            get_config(path)
+        except ConfigError as error:
+            assert re.match(rf"{re.escape(str(path))}|(MODEL|DATASET|PIPELINE|OPTIMIZER)\b", str(error)), text
+            outcomes.add("refused")
+        else:
+            assert read_config(path) == as_pyyaml_reads(yaml.compose(text, yaml.CSafeLoader)) | {"imports": []}, text
+            outcomes.add("read")
+    assert outcomes == {"read", "refused"}
 
 
 def key_paths(node, path=()):
     for key, child in node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ():
-        yield ".".join(map(str, (*path, key)))
+        yield (*path, key)
         yield from key_paths(child, (*path, key))
 
 
-def test_a_value_of_any_kind_at_any_key_gives_only_our_own_error():
-    refused = 0
+WRONG_KINDS = {"x": "x", "[1]": [1], "{a: 1}": {"a": 1}, "true": True}
+
+
+@pytest.mark.parametrize("text", WRONG_KINDS)
+def test_a_value_of_any_kind_at_any_key_is_kept_as_it_is_or_refused_by_that_key(text):
+    refused = set()
     for path in key_paths(read_config("quickstart")):
-        for value in ("null", "x", "[1]", "{a: 1}", "true"):
-            try:
-                get_config("quickstart", [f"{path}={value}"])
-            except ConfigError:
-                refused += 1
-    assert refused > 150
+        key = ".".join(map(str, path))
+        try:
+            cfg = get_config("quickstart", [f"{key}={text}"])
+        except ConfigError as error:
+            assert key in str(error)
+            refused.add(key)
+        else:
+            assert reduce(getitem, path, cfg) == WRONG_KINDS[text], key
+    numbers = {"epochs", "keep_checkpoints", "DATASET.batch_size", "MODEL.head.num_classes"}
+    names = {"MODEL.framework", "MODEL.head.name", "DATASET.train.format", "OPTIMIZER.learning_rate.name"}
+    sections = {"MODEL", "MODEL.backbone", "DATASET", "DATASET.valid", "PIPELINE.train", "PIPELINE.test.transform.0"}
+    assert numbers | names | sections <= refused

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from toolkit.config.limits import LIMITS
 from toolkit.config.node import Config, copied
 from toolkit.errors import ConfigError
-from toolkit.registry import BACKBONES, HEADS, RECOGNIZERS
+from toolkit.registry import BACKBONES, HEADS, RECOGNIZERS, place
 
 _KEYS = ("num_classes", "class_num")
 
@@ -13,8 +14,11 @@ _KEYS = ("num_classes", "class_num")
 def class_count(model: Mapping[str, Any]) -> int | None:
     for node, key, default in _owners(model):
         count = node.get(key, default)
-        if count is not None and (not isinstance(count, int) or count < 2):
-            raise ConfigError(f"{class_count_key(model)} is {count!r}; it must be a whole number of at least 2.")
+        if count is not None and not (isinstance(count, int) and 2 <= count <= LIMITS[key]):
+            raise ConfigError(
+                f"{place(node, key, class_count_key(model).rpartition('.')[0])} is {count!r:.80}; "
+                f"it must be a whole number from 2 to {LIMITS[key]:,}, without quotes."
+            )
         return count
     return None
 

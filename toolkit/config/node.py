@@ -66,6 +66,13 @@ def _as_node(value: Any) -> Any:
     return value
 
 
+def section_at(node: object, *keys: str) -> Config:
+    """The section that `keys` lead to, or an empty one."""
+    for key in keys:
+        node = node.get(key) if isinstance(node, Config) else None
+    return node if isinstance(node, Config) else Config()
+
+
 def copied(node: Any) -> Any:
     """A copy of every section and list, with its line numbers. Objects that a caller has put in are shared."""
     return with_values(node, "", lambda value: value)

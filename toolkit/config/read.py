@@ -1,7 +1,9 @@
 """A config file, merged over the files that its `_base_` names."""
 
 import codecs
+import logging
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,8 @@ from toolkit.config.node import Config
 from toolkit.config.syntax import parse_yaml
 from toolkit.errors import ConfigError, suggest
 from toolkit.registry import place
+
+log = logging.getLogger(__name__)
 
 MAX_BYTES = 4 * 2**20
 MAX_FILES = 32
@@ -90,8 +94,9 @@ def _text(path: Path) -> str:
         raise ConfigError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MiB for a config.")
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     for encoding in ["utf-16"] if is_utf16 else ["utf-8-sig", "gb18030", "cp1252"]:
-        try:
-            return data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
+        with suppress(UnicodeDecodeError):
+            text = data.decode(encoding)
+            if not encoding.startswith("utf"):
+                log.warning("%s is not UTF-8, so it was read as %s. Save it as UTF-8 to be sure.", path, encoding)
+            return text
     raise ConfigError(f"{path} is not text in UTF-8, UTF-16 or GBK. Save it as UTF-8.")

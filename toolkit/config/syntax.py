@@ -20,6 +20,12 @@ _WORDS = {
 }
 _INTEGER = re.compile(r"[-+]?[0-9]{1,30}(_[0-9]{3}){0,9}")
 _FLOAT = re.compile(r"[-+]?([0-9]{1,30}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
+_SLIPS = {
+    r" *\t": "is indented with a tab. YAML allows only spaces; replace the tabs.",
+    r"\s*```": "is a Markdown code fence. Delete the lines that start with ```.",
+    r"[\w -]*:?[\xa0\u3000]": "has a no-break or full-width space, as pasted text often does. Type a plain space.",
+    r"[\w -]*\uff1a": "has a full-width colon. Type a plain colon and a space.",
+}
 _TAG_PREFIX = "tag:yaml.org,2002:"
 _HARMLESS_TAGS = {None, "!", *(_TAG_PREFIX + tag for tag in ("str", "int", "float", "bool", "null", "map", "seq"))}
 
@@ -40,16 +46,17 @@ def parse_yaml(text: str, name: str, *, numbered: bool = True) -> Any:
         return builder.document()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        raise ConfigError(f"{builder.at(mark)}: {_explain(error, text)}") from error
+        raise ConfigError(f"{builder.at(mark)}: {_explain(error, mark, text)}") from error
     except (yaml.YAMLError, UnicodeError) as error:
         raise ConfigError(f"{name}: this is not YAML text ({str(error).splitlines()[0]}).") from error
 
 
-def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
-    lines = text.splitlines()
-    line = "".join(lines[error.problem_mark.line : error.problem_mark.line + 1]) if error.problem_mark else ""
-    if "\t" in line[: len(line) - len(line.lstrip())]:
-        return "this line is indented with a tab. YAML allows only spaces; replace the tabs."
+def _explain(error: yaml.MarkedYAMLError, mark: Any, text: str) -> str:
+    # The parser often notices a fault only on the line after it.
+    for number, line in reversed(list(enumerate(text.splitlines(), 1))[: mark.line + 1][-2:] if mark else []):
+        for pattern, cause in _SLIPS.items():
+            if re.match(pattern, line):
+                return f"{'this line' if number == mark.line + 1 else f'line {number}'} {cause}"
     opened = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
     return f"{error.problem}{opened}. Check the indentation, and quote a value that holds any of : # {{ [ ,"
 

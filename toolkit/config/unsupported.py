@@ -1,6 +1,6 @@
 """PaddleVideo's configs for other jobs than classifying RGB clips, refused by name."""
 
-from toolkit.config.node import Config
+from toolkit.config.node import Config, section_at
 from toolkit.errors import ConfigError
 from toolkit.registry import BACKBONES, DATASETS, RECOGNIZERS, place
 
@@ -24,10 +24,8 @@ def refuse_other_jobs(cfg: Config) -> None:
         ("DATASET.train", "format", DATASETS),
         ("DATASET.test", "format", DATASETS),
     ):
-        node: object = cfg
-        for part in where.split("."):
-            node = node.get(part) if isinstance(node, Config) else None
-        name = str(node.get(key)) if isinstance(node, Config) else ""
+        node = section_at(cfg, *where.split("."))
+        name = str(node.get(key))
         if name in _JOB_OF and name not in registry:
             raise ConfigError(
                 f"{place(node, key, where)}: {name} is unsupported. This is a {_JOB_OF[name]} config, "

@@ -7,7 +7,8 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 
 from toolkit.config.data_keys import SPLITS
-from toolkit.config.node import Config
+from toolkit.config.limits import refuse_absurd_numbers
+from toolkit.config.node import Config, section_at
 from toolkit.config.schema import ConfigKeys
 from toolkit.errors import ConfigError, nearest, suggest
 from toolkit.registry import (
@@ -37,6 +38,8 @@ class _Place:
     keys: Collection[str]
     role: str = "a known key"
     takes_anything: bool = False
+    limited: bool = False
+    """Pipeline ops have limits of their own, and a user's component may mean anything by a key."""
 
 
 def validate(cfg: Config, split_keys: Collection[str]) -> None:
@@ -49,6 +52,8 @@ def validate(cfg: Config, split_keys: Collection[str]) -> None:
                 raise ConfigError(
                     f"{place(spot.node, key, spot.where)} is not {spot.role}. {_remedy(key, spot, places)}"
                 )
+        if spot.limited:
+            refuse_absurd_numbers(spot.node, spot.where)
     try:
         _fill(cfg, ConfigKeys.model_validate(cfg))
     except ValidationError as error:
@@ -56,7 +61,7 @@ def validate(cfg: Config, split_keys: Collection[str]) -> None:
 
 
 def _sections(node: Config, schema: type[BaseModel], where: str) -> Iterator[_Place]:
-    yield _Place(where, node, schema.model_fields)
+    yield _Place(where, node, schema.model_fields, limited=True)
     for key, field in schema.model_fields.items():
         for kind in (field.annotation, *get_args(field.annotation)):
             if type(kind) is type(BaseModel) and isinstance(child := node.get(key) or Config(), Config):
@@ -64,26 +69,20 @@ def _sections(node: Config, schema: type[BaseModel], where: str) -> Iterator[_Pl
 
 
 def _components(cfg: Config, split_keys: Collection[str]) -> Iterator[_Place]:
-    if model := _child(cfg, "MODEL"):
+    if model := section_at(cfg, "MODEL"):
         yield _component(RECOGNIZERS, model, "MODEL", key="framework")
         yield from _model_parts(model, "MODEL")
     for split in SPLITS:
-        if source := _child(cfg, "DATASET", split):
+        if source := section_at(cfg, "DATASET", split):
             yield _component(DATASETS, source, f"DATASET.{split}", key="format", also=split_keys)
-        yield from _pipeline_ops(_child(cfg, "PIPELINE", split), f"PIPELINE.{split}")
-    if optimizer := _child(cfg, "OPTIMIZER"):
+        yield from _pipeline_ops(section_at(cfg, "PIPELINE", split), f"PIPELINE.{split}")
+    if optimizer := section_at(cfg, "OPTIMIZER"):
         yield _component(OPTIMIZERS, optimizer, "OPTIMIZER", also=_OPTIMIZER_KEYS)
-    if schedule := _child(cfg, "OPTIMIZER", "learning_rate"):
+    if schedule := section_at(cfg, "OPTIMIZER", "learning_rate"):
         yield _component(SCHEDULES, schedule, "OPTIMIZER.learning_rate", also=["iter_step"])
     for section, registry in (("MIX", PIPELINES), ("METRIC", METRIC)):
-        if node := _child(cfg, section):
+        if node := section_at(cfg, section):
             yield _component(registry, node, section)
-
-
-def _child(node: Any, *keys: str) -> Config:
-    for key in keys:
-        node = node.get(key) if isinstance(node, Config) else None
-    return node if isinstance(node, Config) else Config()
 
 
 def _component(registry: Registry, node: Config, where: str, key: str = "name", also: Collection[str] = ()) -> _Place:
@@ -91,7 +90,8 @@ def _component(registry: Registry, node: Config, where: str, key: str = "name", 
         raise ConfigError(f"{place(node, typo, where)} is not a known key. Did you mean '{key}'?")
     name = registry.name_in(node, where, key)
     parameters = registry.parameters(name)
-    return _Place(where, node, {key, *parameters.defaults, *also}, f"an argument of {name}", parameters.takes_anything)
+    keys, limited = {key, *parameters.defaults, *also}, registry is not PIPELINES and registry.is_built_in(name)
+    return _Place(where, node, keys, f"an argument of {name}", parameters.takes_anything, limited)
 
 
 def _model_parts(node: Any, where: str) -> Iterator[_Place]:
@@ -149,11 +149,7 @@ def _fill(node: Config, checked: BaseModel) -> None:
         elif value is None:
             node.pop(key, None)
         elif not isinstance(node.get(key), Config):
-            node[key] = checked.model_dump(include={key})[key] if _holds_sections(value) else value
-
-
-def _holds_sections(value: Any) -> bool:
-    return isinstance(value, list) and any(isinstance(item, BaseModel) for item in value)
+            node[key] = value
 
 
 def _describe(cfg: Config, error: ValidationError) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import nullcontext
 
 from toolkit.config.data_keys import SPLITS
 from toolkit.config.node import Config
@@ -9,7 +10,7 @@ from toolkit.config.resolve import checked
 from toolkit.config.write import config_text
 from toolkit.loader.build import build_mix
 from toolkit.loader.pipeline.build import build_pipeline
-from toolkit.registry import TASKS
+from toolkit.registry import BACKBONES, HEADS, RECOGNIZERS, TASKS
 from toolkit.runtime.device import choose_device
 from toolkit.training.options import plan_run
 
@@ -27,10 +28,15 @@ def dry_run(cfg: Config, multigrid: bool = False, train_dali: bool = False) -> s
 
 def _model(cfg: Config) -> str:
     choose_device()
+    import paddle
+
     from toolkit.modeling.build import build_model
     from toolkit.training.batch_norm import statistics
 
-    model = build_model(cfg.MODEL, pretrained=False)
+    # Counting the weights needs no memory for them, but a user's constructor may read their values.
+    all_ours = all(table.is_built_in(name) for table in (BACKBONES, HEADS, RECOGNIZERS) for name in table.names())
+    with paddle.LazyGuard() if all_ours else nullcontext():
+        model = build_model(cfg.MODEL, pretrained=False)
     sizes = [(math.prod(parameter.shape), parameter.trainable) for parameter in model.parameters()]
     # Paddle lists BatchNorm's running statistics among the parameters.
     running = sum(math.prod(value.shape) for value in statistics(model.state_dict()).values())
