@@ -73,24 +73,27 @@ def test_other_schemes_are_refused(server):
 
 @pytest.fixture
 def offline(tmp_path, monkeypatch):
-    def unreachable(*_):
-        raise ConnectionError("no route")
+    def unreachable(*_, **__):
+        cause = ConnectionError("no route to https://me:hush@mirror.example/x?token=hush")
+        raise OSError("401 Client Error.\n\nAccess to this model is restricted.") from cause
 
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
 
 
-def test_a_downloaded_hub_model_needs_no_network(tmp_path, offline):
+def test_a_downloaded_hub_model_needs_no_network(tmp_path, offline, caplog):
     repository = tmp_path / "models--some--model.v1"
     for name, content in (("refs/main", b"abc"), ("snapshots/abc/model.safetensors", WEIGHTS)):
         (repository / name).parent.mkdir(parents=True)
         (repository / name).write_bytes(content)
     assert locate("some/model.v1").read_bytes() == WEIGHTS
+    assert "cannot be checked without its config.json" in caplog.text
 
 
 def test_offline_says_what_to_do(offline):
-    with pytest.raises(WeightsError, match=r"some/model.*no route.*pretrained: null"):
+    with pytest.raises(WeightsError, match=r"some/model.*restricted.*no route.*HF_ENDPOINT.*: null") as caught:
         locate("some/model")
+    assert "hush" not in str(caught.value)
 
 
 def test_a_missing_file_is_not_taken_for_a_hub_name(tmp_path, monkeypatch, offline):
@@ -101,3 +104,42 @@ def test_a_missing_file_is_not_taken_for_a_hub_name(tmp_path, monkeypatch, offli
         locate("data/tsm_bst.pdparams")
     with pytest.raises(WeightsError, match=r"is a folder.*TSM_best"):
         locate("data")
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch, offline):
+    """The files that the hub is asked for, from a working folder with `output/quickstart/` and `timm/`."""
+    asked = []
+
+    def download(name, file, revision="main"):
+        asked.append((name, file, revision))
+        return str(tmp_path / "abc" / file)
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "output/quickstart").mkdir(parents=True)
+    (tmp_path / "timm").mkdir()
+    return asked
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("output/quikstart", "Did you mean output/quickstart"),
+        ("outptu/quickstart", "Did you mean output/quickstart"),
+        ("output/other", "write hf://output/other"),
+        ("absent/best.pdparam", "Give a .pdparams"),
+        ("absent/BEST.SAFETENSORS", "Give a .pdparams"),
+    ],
+)
+def test_a_mistyped_path_is_not_sent_to_the_hub(hub, source, message):
+    with pytest.raises(WeightsError, match=f"no weight file.*{message}"):
+        locate(source)
+    assert not hub
+
+
+@pytest.mark.parametrize("source", ["someone/net", "timm/net.a1", "hf://output/net"])
+def test_a_hub_model_comes_with_the_settings_of_the_same_revision(hub, source):
+    locate(source)
+    name = source.removeprefix("hf://")
+    assert hub == [(name, "model.safetensors", "main"), (name, "config.json", "abc")]

@@ -6,6 +6,7 @@ import logging
 import os
 import re
 import urllib.request
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
@@ -19,9 +20,15 @@ from toolkit.runtime.locks import file_lock
 
 log = logging.getLogger(__name__)
 
+HUB_WEIGHTS, HUB_SETTINGS = "model.safetensors", "config.json"
+
 _HUB_NAME = re.compile(r"[A-Za-z0-9][\w.-]*/\w[\w.-]*")
-_HUB_FILE = "model.safetensors"
-_FILE_SUFFIXES = (".pdparams", ".safetensors", ".pdopt", ".pth", ".pt", ".bin", ".onnx")
+_OWN_SUFFIXES = (".pdparams", ".safetensors")
+_FILE_SUFFIX = re.compile(r"\.(pd\w*|safe\w*|pth?|bin|onnx|ckpt|pkl|npz|json|ya?ml)$", re.IGNORECASE)
+# The recipes and the docs name these publishers, and must work beside a folder of the same name.
+_PUBLISHERS = ("facebook", "google", "microsoft", "timm")
+_URL_SECRETS = re.compile(r"(?<=://)[^/\s]*@|(?<=\w)\?\S+")
+_LONGEST_EXPLANATION = 1500
 _TIMEOUT_SECONDS = 30
 _CHUNK_BYTES = 1 << 20
 
@@ -29,48 +36,91 @@ _CHUNK_BYTES = 1 << 20
 def locate(source: str | os.PathLike[str]) -> Path:
     """A local file wins over a hub name. Whatever was downloaded before needs no network."""
     text = os.fspath(source).strip()
+    if text.startswith("hf://"):
+        return _from_hub(text.removeprefix("hf://"))
     if "://" in text:
         return _from_url(text)
     path = Path(os.path.expanduser(text))
     if os.path.isfile(path):
         return path
     if os.path.isdir(path):
-        if (path / _HUB_FILE).is_file():
-            return path / _HUB_FILE
+        if (path / HUB_WEIGHTS).is_file():
+            return path / HUB_WEIGHTS
         raise WeightsError(
-            f"{path} is a folder. Name a .pdparams or .safetensors file.{_neighbour(path, 'best.pdparams')}"
+            f"{path} is a folder. Name a .pdparams or .safetensors file.{_offer(_nearest(path / 'best.pdparams'))}"
         )
-    if isinstance(source, str) and _HUB_NAME.fullmatch(text) and not text.endswith(_FILE_SUFFIXES):
-        return _from_hub(text)
-    raise WeightsError(
-        f"There is no weight file at {path}.{_neighbour(path.parent, path.name)} "
-        "Give a .pdparams or .safetensors file, an https URL, or a hub name such as timm/resnet18.a1_in1k."
-    )
+    meant = _nearest(path)
+    missing = f"There is no weight file at {path}.{_offer(meant)}"
+    if not isinstance(source, str) or not _HUB_NAME.fullmatch(text) or _FILE_SUFFIX.search(text):
+        raise WeightsError(
+            f"{missing} Give a .pdparams or .safetensors file, an https URL, or a hub name such as "
+            "timm/resnet18.a1_in1k."
+        )
+    if (meant or os.path.isdir(path.parent)) and str(path.parent) not in _PUBLISHERS and not _cached(text):
+        raise WeightsError(f"{missing} If it is a model on the Hugging Face hub, write hf://{text}.")
+    return _from_hub(text)
 
 
-def _neighbour(folder: Path, name: str) -> str:
+def _nearest(path: Path) -> Path | None:
+    """The folder or weight file that `path` most likely misspells, in any of its parts."""
+    if os.path.exists(path):
+        return path
+    folder = _nearest(path.parent) if path.parent != path else None
     names = (
-        [file.name for file in folder.glob("*") if file.suffix in _FILE_SUFFIXES[:2]] if os.path.isdir(folder) else []
+        [each.name for each in folder.glob("*") if each.suffix in _OWN_SUFFIXES or os.path.isdir(each)]
+        if folder
+        else []
     )
-    return f" Did you mean {folder / match}?" if (match := nearest(name, names)) else ""
+    return folder / match if folder and (match := nearest(path.name, names)) else None
 
 
-def _from_hub(name: str) -> Path:
+def _offer(path: Path | None) -> str:
+    return f" Did you mean {path}?" if path else ""
+
+
+def _cached(name: str) -> str | None:
     import huggingface_hub  # Slow to import, and most runs never need it.
 
     try:
-        cached = huggingface_hub.try_to_load_from_cache(name, _HUB_FILE)
-        if isinstance(cached, str):
-            return Path(cached)
-        log.info("Downloading %s from the Hugging Face hub", name)
-        return Path(huggingface_hub.hf_hub_download(name, _HUB_FILE))
+        path = huggingface_hub.try_to_load_from_cache(name, HUB_WEIGHTS)
+    except ValueError:  # The hub allows no such name.
+        return None
+    return path if isinstance(path, str) else None
+
+
+def _from_hub(name: str) -> Path:
+    import huggingface_hub
+
+    try:
+        if not (path := _cached(name)):
+            log.info("Downloading %s from the Hugging Face hub", name)
+            path = huggingface_hub.hf_hub_download(name, HUB_WEIGHTS)
     except Exception as error:  # The hub's errors share no base class, and differ by version and HTTP client.
-        cause = str(error).strip().partition("\n")[0][:200]
         raise WeightsError(
             f"'{name}' is not a local file or a model downloaded before, and the Hugging Face hub did not give its "
-            f"{_HUB_FILE} ({type(error).__name__}: {cause}). Check the name and the connection, give a local file, "
-            "or train from scratch with `pretrained: null`."
+            f"{HUB_WEIGHTS}. {_explanation(error)} Check the name and the connection, set HF_ENDPOINT to a mirror of "
+            "the hub, give a local file, or train from scratch with `pretrained: null`."
         ) from error
+    _fetch_settings(name, revision=Path(path).parent.name)
+    return Path(path)
+
+
+@cache
+def _fetch_settings(name: str, revision: str) -> None:
+    """Put config.json beside the weights. The cache also remembers that a model has none."""
+    import huggingface_hub
+
+    try:
+        if huggingface_hub.try_to_load_from_cache(name, HUB_SETTINGS, revision=revision) is None:
+            huggingface_hub.hf_hub_download(name, HUB_SETTINGS, revision=revision)
+    except Exception as error:
+        log.warning("The settings of %s cannot be checked without its %s. %s", name, HUB_SETTINGS, _explanation(error))
+
+
+def _explanation(error: BaseException) -> str:
+    """The hub explains itself after its first line, and a failed connection only in the error's cause."""
+    text = " ".join(f"{type(each).__name__}: {each}" for each in (error, error.__cause__) if each)
+    return _URL_SECRETS.sub("", " ".join(text.split()))[:_LONGEST_EXPLANATION].rstrip(".") + "."
 
 
 def _from_url(url: str) -> Path:
