@@ -9,10 +9,11 @@ from paddle.regularizer import L2Decay
 
 DataFormat = Literal["NCHW", "NHWC"]
 Rectifier = Literal["relu", "leaky_relu"]
+ACTIVATIONS = {f.__name__: f for f in (F.relu, F.relu6, F.leaky_relu, F.swish, F.hardswish, F.sigmoid, F.softmax)}
 
 
 class ConvBN(nn.Layer):
-    """A convolution that keeps the size at stride 1, BatchNorm, and an activation named in `paddle.nn.functional`.
+    """A convolution that keeps the size at stride 1, BatchNorm, and one of the `ACTIVATIONS`.
 
     `names` are the two layers' state keys, on which released checkpoints disagree.
     """
@@ -52,7 +53,7 @@ class ConvBN(nn.Layer):
     def forward(self, x: Tensor) -> Tensor:
         conv, norm = self.children()
         x = norm(conv(x))
-        return getattr(F, self.act)(x) if self.act else x
+        return ACTIVATIONS[self.act](x) if self.act else x
 
 
 class Block(nn.Layer):
@@ -74,7 +75,7 @@ class Block(nn.Layer):
             x = self.shift(x)
         for layer in self.branch:
             x = layer(x)
-        return getattr(F, self.act)(x + shortcut)
+        return ACTIVATIONS[self.act](x + shortcut)
 
 
 class TemporalShift(nn.Layer):
@@ -105,5 +106,5 @@ def freeze(layer: nn.Layer) -> None:
     for parameter in layer.parameters():
         parameter.trainable = False
     for sublayer in layer.sublayers(include_self=True):
-        if hasattr(sublayer, "_use_global_stats"):
+        if "_use_global_stats" in vars(sublayer):
             sublayer._use_global_stats = True

@@ -94,3 +94,25 @@ def test_class_weights_scale_each_class():
     assert float(head.loss(x, [column(0, 1)])["loss"]) == pytest.approx(1.5 * float(F.cross_entropy(x[:1], column(0))))
     with pytest.raises(ConfigError, match="each of the 3 classes"):
         head.loss(noise(2, 3), [column(0, 1)])
+
+
+@pytest.mark.parametrize("loss", ["CrossEntropyLoss", "DistillationCELoss"])
+def test_the_loss_and_its_gradient_are_exact_without_paddles_quadratic_log_softmax(monkeypatch, loss):
+    monkeypatch.setattr(F, "log_softmax", lambda *_, **__: pytest.fail("quadratic in the number of classes"))
+    x = paddle.to_tensor([[1e6, 1e6 + 1, -np.inf], [0, 200, 0]], stop_gradient=False)
+    labels = column(0, 2)
+    value = LOSSES.get(loss)()(x, labels if loss == "CrossEntropyLoss" else [labels])
+    value.backward()
+    first = 1 / (1 + np.e)
+    assert float(value) == pytest.approx((200 - np.log(first)) / 2)
+    np.testing.assert_allclose(2 * x.grad.numpy(), [[first - 1, 1 - first, 0], [0, 1, -1]], atol=1e-6)
+
+
+@pytest.mark.parametrize("score", [np.nan, np.inf])
+def test_a_broken_score_gives_no_finite_loss(score):
+    assert not np.isfinite(float(BaseHead(2).loss(paddle.to_tensor([[0, score]]), [column(0)])["loss"]))
+
+
+def test_loss_weight_scales_a_users_loss():
+    x, labels = noise(2, 3), column(0, 1)
+    assert float(UsersCrossEntropy(0.25)(x, labels)) == pytest.approx(float(F.cross_entropy(x, labels)) / 4)
