@@ -6,6 +6,7 @@ from typing import Any
 from paddle import nn
 
 from toolkit.config.node import with_values
+from toolkit.modeling.contract import Backbone, as_backbone
 from toolkit.modeling.cpu.convolution import accelerate_convolutions
 from toolkit.modeling.recognizer_base import Recognizer
 from toolkit.modeling.weights.pretrained import load_pretrained
@@ -25,14 +26,13 @@ def build_model(cfg: Mapping[str, Any], pretrained: bool = True) -> nn.Layer:
     section = cfg if pretrained else with_values(cfg, "pretrained", lambda _: None)
     model = RECOGNIZERS.build(section, where="MODEL", key="framework")
     for layer in model.sublayers(include_self=True) if pretrained else ():
-        if isinstance(layer, Recognizer) and _awaits_weights(layer.backbone):
+        if isinstance(layer, Recognizer) and _awaits_weights(as_backbone(layer.backbone)):
             load_pretrained(layer.backbone, layer.backbone.pretrained)
     accelerate_convolutions(model)
     return model
 
 
-def _awaits_weights(backbone: nn.Layer) -> bool:
-    source = getattr(backbone, "pretrained", None)
+def _awaits_weights(backbone: Backbone) -> bool:
     # A backbone written for PaddleVideo has read its own file by now, in `init_weights`.
-    reads_its_own = hasattr(backbone, "init_weights") and not hasattr(backbone, "translate")
-    return isinstance(source, str) and bool(source.strip()) and not reads_its_own
+    reads_its_own = backbone.init_weights and not backbone.translate
+    return isinstance(backbone.pretrained, str) and bool(backbone.pretrained.strip()) and not reads_its_own

@@ -1,15 +1,22 @@
-"""What training, testing and exporting ask of a model. Importing this does not load Paddle."""
+"""What the tasks ask of a model, and what a model asks of its parts. Importing this does not load Paddle."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, cast, runtime_checkable
 
 if TYPE_CHECKING:
+    import numpy as np
     from paddle import Tensor, nn
 
 
-class Classifier(Protocol):
+@runtime_checkable
+class NamesClassifier(Protocol):
+    def classifier_names(self) -> list[str]:
+        """The state keys of the last layer."""
+
+
+class Classifier(NamesClassifier, Protocol):
     """A `paddle.nn.Layer` with these members. Subclasses of the built-in recognizers have them all."""
 
     num_classes: int
@@ -24,9 +31,6 @@ class Classifier(Protocol):
     def embed(self, inputs: Sequence[Tensor]) -> Tensor:
         """`[N, D]`: what the last layer is given."""
 
-    def classifier_names(self) -> list[str]:
-        """The state keys of the last layer."""
-
     def check_clip_frames(self, frames: int) -> None:
         """Raise a ConfigError unless one view may have this many frames."""
 
@@ -39,3 +43,74 @@ class Classifier(Protocol):
     def state_dict(self) -> dict[str, Tensor]: ...
 
     def sublayers(self, include_self: bool = False) -> list[nn.Layer]: ...
+
+
+class Part(Protocol):
+    """A backbone or a head: a `paddle.nn.Layer`. It may leave out any member that has a default here."""
+
+    data_format: str | None = None
+    classifier_layer: nn.Layer | None = None
+    """The layer that gives the class scores, if this part has it. The default is the head's last projection."""
+    init_weights: Callable[[], None] | None = None
+    """Called once, after the constructor."""
+
+
+class Backbone(Part, Protocol):
+    pretrained: str | None = None
+    """Reelkit loads these weights, unless the backbone has `init_weights` and no `translate`."""
+    translate: Callable[[dict[str, np.ndarray]], Mapping[str, np.ndarray]] | None = None
+    """Gives another program's arrays under the backbone's own state keys."""
+    starts_fresh: Callable[[str], bool] | None = None
+    """Whether pretrained weights may lack a state key."""
+    out_channels: int | None = None
+    clean_activation_buffers: Callable[[], None] | None = None
+    """Called before each clip under MoViNetRecognizerFrame."""
+
+    def __call__(self, inputs: Tensor | list[Tensor]) -> Tensor | list[Tensor]:
+        """Features for the head. The recognizer decides the order of the axes."""
+
+
+class Head(Part, Protocol):
+    num_classes: int | None = None
+    in_channels: int | None = None
+    probabilities: Callable[..., Tensor] | None = None
+    """Takes the place of the call in test mode under Recognizer3D."""
+
+    def __call__(self, features: Tensor | list[Tensor], *num_seg: int) -> Tensor:
+        """Logits `[N, classes]`. Only Recognizer2D passes `num_seg`."""
+
+    def loss(self, scores: Tensor, labels: Sequence[Tensor], valid_mode: bool = False) -> dict[str, Tensor]: ...
+
+
+class ClipLayer(Protocol):
+    """A layer, at any depth of a model, that depends on the shape of a clip."""
+
+    num_seg: int | None = None
+    set_clip_frames: Callable[[int], None] | None = None
+    """Called when multigrid changes the frame count."""
+    fixed_shape: bool = False
+
+
+def as_backbone(layer: nn.Layer) -> Backbone:
+    return cast(Backbone, _WithDefaults(layer, Backbone))
+
+
+def as_head(layer: nn.Layer) -> Head:
+    return cast(Head, _WithDefaults(layer, Head))
+
+
+def clip_layers(layers: Sequence[nn.Layer]) -> list[ClipLayer]:
+    return [cast(ClipLayer, _WithDefaults(layer, ClipLayer)) for layer in layers]
+
+
+class _WithDefaults:
+    """A layer as a protocol sees it. Users' layers inherit from none of ours, so they have only what they define."""
+
+    def __init__(self, layer: nn.Layer, protocol: type) -> None:
+        self._layer, self._protocol = layer, protocol
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._layer, name, getattr(self._protocol, name))
+
+    def __call__(self, *arguments: object) -> Tensor:
+        return self._layer(*arguments)

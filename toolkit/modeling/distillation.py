@@ -67,10 +67,6 @@ class RecognizerDistillation(Model):
         return self._sub_layers[STUDENT]
 
     @property
-    def returns_probabilities(self) -> bool:
-        return False
-
-    @property
     def num_classes(self) -> int:
         return self.student.num_classes
 

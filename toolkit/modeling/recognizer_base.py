@@ -7,9 +7,12 @@ import paddle
 from paddle import Tensor, nn
 
 from toolkit.errors import ConfigError, DataError, suggest
+from toolkit.modeling.contract import as_backbone, as_head, clip_layers
 from toolkit.modeling.heads.base import MoViNetHead
 from toolkit.modeling.heads.segments import TSNHead
-from toolkit.registry import BACKBONES, HEADS
+from toolkit.modeling.weights.settings import build_backbone
+from toolkit.modeling.weights.state import keys_of
+from toolkit.registry import HEADS
 
 MODES = ("train", "valid", "test", "infer")
 
@@ -44,11 +47,15 @@ class Model(nn.Layer):
     @property
     def fixed_shape(self) -> bool:
         """Whether some layer has weights for one clip length or crop size only."""
-        return any(getattr(layer, "fixed_shape", False) for layer in self.sublayers())
+        return any(layer.fixed_shape for layer in clip_layers(self.sublayers()))
+
+    @property
+    def returns_probabilities(self) -> bool:
+        return False
 
     def set_clip_frames(self, frames: int) -> None:
-        for layer in self.sublayers():
-            if hasattr(layer, "set_clip_frames") and not isinstance(layer, Model):
+        for layer in clip_layers(self.sublayers()):
+            if layer.set_clip_frames:
                 layer.set_clip_frames(frames)
 
     def _check_inputs(self, batch: Sequence[Tensor]) -> None:
@@ -71,15 +78,15 @@ class Recognizer(Model):
     ) -> None:
         super().__init__()
         self.runtime_cfg = runtime_cfg
-        body = BACKBONES.build(backbone, where="MODEL.backbone")
-        top = HEADS.build(head, where="MODEL.head", offered={"data_format": getattr(body, "data_format", "NCHW")})
-        for part in (body, top):
-            if hasattr(part, "init_weights"):
+        body = build_backbone(backbone, "MODEL.backbone")
+        top = HEADS.build(head, where="MODEL.head", offered={"data_format": as_backbone(body).data_format or "NCHW"})
+        for part in (as_backbone(body), as_head(top)):
+            if part.init_weights:
                 part.init_weights()
         self._adopt(body, top)
         self._check_fit()
 
-    def forward_net(self, x: Any) -> Tensor:
+    def forward_net(self, x: Tensor | list[Tensor]) -> Tensor:
         return self._classify(self.head, self.backbone(x))
 
     def train_step(self, batch: Sequence[Tensor]) -> dict[str, Tensor]:
@@ -99,19 +106,14 @@ class Recognizer(Model):
         """Raise a ConfigError unless one view may have this many frames."""
 
     @property
-    def returns_probabilities(self) -> bool:
-        return False
-
-    @property
     def num_classes(self) -> int:
-        if count := getattr(self.head, "num_classes", None):
+        if count := as_head(self.head).num_classes:
             return int(count)
         last = self._classifier()
         return int(last.weight.shape[-1 if isinstance(last, nn.Linear) else 0])
 
     def classifier_names(self) -> list[str]:
-        own = {id(parameter) for parameter in self._classifier().parameters()}
-        return [name for name, value in self.state_dict().items() if id(value) in own]
+        return keys_of(self._classifier(), self)
 
     def embed(self, inputs: Sequence[Tensor]) -> Tensor:
         """`[N, D]`: what the classifier is given, averaged over frames, positions and views."""
@@ -127,40 +129,40 @@ class Recognizer(Model):
     def _adopt(self, backbone: nn.Layer, head: nn.Layer) -> None:
         self.backbone, self.head = backbone, head
 
-    def _inputs(self, batch: Sequence[Tensor]) -> Any:
+    def _inputs(self, batch: Sequence[Tensor]) -> Tensor | list[Tensor]:
         return batch[0]
 
     @paddle.jit.not_to_static  # It only inspects layers, and the tracer cannot rewrite it.
     def _classifier(self) -> nn.Layer:
         """The layer that a part names, or else the last one with weights; the head's before the backbone's."""
-        for part in (self.head, self.backbone):
-            if hasattr(part, "classifier_layer"):
-                part = part.classifier_layer
-            layers = [layer for layer in part.sublayers(include_self=True) if "weight" in layer._parameters]
-            if projections := [layer for layer in layers if getattr(layer.weight, "ndim", 0) >= 2]:
+        for part, offers in ((self.head, as_head), (self.backbone, as_backbone)):
+            named = offers(part).classifier_layer
+            layers = (part if named is None else named).sublayers(include_self=True)
+            weighted = [layer for layer in layers if layer._parameters.get("weight") is not None]
+            if projections := [layer for layer in weighted if layer.weight.ndim >= 2]:
                 return projections[-1]
         raise ConfigError(
             "MODEL: neither the head nor the backbone has a linear or convolutional layer to classify with."
         )
 
     def _check_fit(self) -> None:
-        channels = getattr(self.backbone, "out_channels", None)
+        backbone = as_backbone(self.backbone)
+        channels = backbone.out_channels
         if isinstance(self.head, TSNHead) and channels not in (None, self.head.in_channels):
             raise _channel_error(self.head.in_channels, channels)
-        if isinstance(self.head, MoViNetHead) and channels and not hasattr(self.backbone, "classifier_layer"):
+        if isinstance(self.head, MoViNetHead) and channels and backbone.classifier_layer is None:
             raise ConfigError("MoViNetHead only passes scores on, and this backbone has no classifier. Use TSNHead.")
-        formats = {getattr(part, "data_format", None) for part in (self.backbone, self.head)}
-        if formats == {"NCHW", "NHWC"}:
+        if {backbone.data_format, as_head(self.head).data_format} == {"NCHW", "NHWC"}:
             raise ConfigError("backbone.data_format and head.data_format differ. Set both to NCHW or both to NHWC.")
 
-    def _classify(self, head: Callable[..., Tensor], features: Any, *arguments: int) -> Tensor:
+    def _classify(self, head: Callable[..., Tensor], features: Tensor, *arguments: int) -> Tensor:
         # A user's head may mean anything by in_channels, so a mismatch is a fault only once the head has failed.
         try:
             return head(features, *arguments)
         except ValueError as error:
-            wanted = getattr(self.head, "in_channels", None)
-            if wanted and hasattr(features, "shape"):
-                channels = features.shape[-1 if getattr(self.head, "data_format", None) == "NHWC" else 1]
+            wanted = as_head(self.head).in_channels
+            if wanted and paddle.is_tensor(features):
+                channels = features.shape[-1 if as_head(self.head).data_format == "NHWC" else 1]
                 if channels != wanted:
                     raise _channel_error(wanted, channels) from error
             raise

@@ -8,6 +8,7 @@ from paddle import Tensor
 from paddle.nn import functional as F
 
 from toolkit.errors import ConfigError, suggest
+from toolkit.modeling.contract import as_backbone, as_head, clip_layers
 from toolkit.modeling.heads.base import MoViNetHead
 from toolkit.modeling.recognizer_base import Recognizer
 from toolkit.registry import RECOGNIZERS, place
@@ -48,9 +49,11 @@ class Recognizer2D(Recognizer):
         _require_axes(clips, "N, T, C, H, W")
         return clips
 
+    @paddle.jit.not_to_static  # It only inspects layers.
     def _backbone_frames(self) -> list[int]:
-        layers = [layer for layer in self.backbone.sublayers(include_self=True) if hasattr(layer, "set_clip_frames")]
-        return [layer.num_seg for layer in layers or [self.backbone] if getattr(layer, "num_seg", None)]
+        layers = clip_layers(self.backbone.sublayers(include_self=True))
+        followers = [layer for layer in layers if layer.set_clip_frames]
+        return [layer.num_seg for layer in followers or layers[:1] if layer.num_seg]
 
     def _check_shift(self, frames: int, views: bool) -> None:
         """A backbone sees frames in one long run, and with a wrong `num_seg` would mix different clips."""
@@ -70,7 +73,7 @@ class Recognizer3D(Recognizer):
 
     @property
     def returns_probabilities(self) -> bool:
-        return hasattr(self.head, "probabilities")
+        return as_head(self.head).probabilities is not None
 
     def test_step(self, batch: Sequence[Tensor]) -> Tensor:
         head = self.head.probabilities if self.returns_probabilities else self.head
@@ -87,8 +90,9 @@ class MoViNetRecognizerFrame(Recognizer):
     """Takes `[N, T, C, H, W]` for a 3D backbone."""
 
     def forward_net(self, x: Tensor) -> Tensor:
-        if hasattr(self.backbone, "clean_activation_buffers"):
-            self.backbone.clean_activation_buffers()
+        clean = as_backbone(self.backbone).clean_activation_buffers
+        if clean is not None:
+            clean()
         return super().forward_net(x)
 
     def _inputs(self, batch: Sequence[Tensor]) -> Tensor:

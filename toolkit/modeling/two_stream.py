@@ -10,7 +10,8 @@ from pydantic import NonNegativeInt, PositiveInt
 from toolkit.errors import ConfigError
 from toolkit.modeling.recognizer_base import Recognizer
 from toolkit.modeling.weights.pretrained import load_pretrained
-from toolkit.registry import BACKBONES, RECOGNIZERS
+from toolkit.modeling.weights.settings import build_backbone
+from toolkit.registry import RECOGNIZERS
 
 TILES = 4
 
@@ -35,7 +36,7 @@ class RecognizerTwoStream(Recognizer):
     ) -> None:
         super().__init__(backbone, head)
         self.scenes, self.moments = scenes, moments
-        self.second_backbone = BACKBONES.build(second_backbone, where="MODEL.second_backbone")
+        self.second_backbone = build_backbone(second_backbone, "MODEL.second_backbone")
         names = ("appearance", "motion") if moments else (backbone["name"], second_backbone["name"])
         names = ("first", "second") if names[0] == names[1] else names
         self.streams = {
@@ -45,7 +46,7 @@ class RecognizerTwoStream(Recognizer):
         if (channels := sum(self.streams.values())) != self.head.in_channels:
             raise ConfigError(f"MODEL.head.in_channels is {self.head.in_channels}. Set it to {channels}.")
         if source := second_backbone.get("pretrained"):
-            load_pretrained(self.second_backbone, source)
+            load_pretrained(self.second_backbone, source, "MODEL.second_backbone")
 
     def forward_net(self, x: Tensor) -> Tensor:
         return self.head(paddle.concat([stream.mean(axis=1) for stream in self.embed_frames([x])], axis=1))

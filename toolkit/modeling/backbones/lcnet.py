@@ -11,7 +11,14 @@ from paddle.regularizer import L2Decay
 from pydantic import PositiveFloat, PositiveInt
 
 from toolkit.modeling.argument_types import Rate
-from toolkit.modeling.backbones.mobile_layers import ClipMean, SqueezeExcite, conv_bn, pointwise, round_channels
+from toolkit.modeling.backbones.mobile_layers import (
+    ClipMean,
+    MobileNetwork,
+    SqueezeExcite,
+    conv_bn,
+    pointwise,
+    round_channels,
+)
 from toolkit.modeling.layers import ConvBN, TemporalShift
 from toolkit.registry import BACKBONES
 
@@ -99,7 +106,7 @@ def _stretch(rows: Tensor, length: int) -> Tensor:
 
 
 @BACKBONES.register()
-class PPLCNetV2(nn.Layer):
+class PPLCNetV2(MobileNetwork):
     """Takes [N * num_seg, C, H, W], and returns the class scores of each image or clip. `scale` sets the width."""
 
     def __init__(
@@ -131,10 +138,6 @@ class PPLCNetV2(nn.Layer):
         self.fc = nn.Linear(class_expand if use_last_conv else channels, class_num)
         self.global_attention = FrameAttention(num_seg) if use_temporal_att else nn.Identity()
         self.shift = TemporalShift(num_seg)
-
-    @property
-    def classifier_layer(self) -> nn.Layer:
-        return self.fc
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.stages[1](self.stages[0](self.stem(x)))

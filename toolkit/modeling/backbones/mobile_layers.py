@@ -22,6 +22,19 @@ def pointwise(inputs: int, outputs: int, bias: bool = False) -> nn.Conv2D:
     return nn.Conv2D(inputs, outputs, 1, weight_attr=nn.initializer.KaimingNormal(), bias_attr=bias)
 
 
+class MobileNetwork(nn.Layer):
+    """Runs its layers in order. Its one linear child is the classifier."""
+
+    @property
+    def classifier_layer(self) -> nn.Layer:
+        return next(layer for layer in self.children() if isinstance(layer, nn.Linear))
+
+    def forward(self, x: Tensor) -> Tensor:
+        for layer in self.children():
+            x = layer(x)
+        return x
+
+
 class SqueezeExcite(nn.Layer):
     """Scales each channel by a gate computed from the whole frame."""
 

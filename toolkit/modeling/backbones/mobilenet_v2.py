@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from paddle import Tensor, nn
 from pydantic import Field, PositiveInt
 
-from toolkit.modeling.backbones.mobile_layers import ClipMean
+from toolkit.modeling.backbones.mobile_layers import ClipMean, MobileNetwork
 from toolkit.modeling.layers import ConvBN, TemporalShift
 from toolkit.registry import BACKBONES
 
@@ -29,7 +29,7 @@ class InvertedResidual(nn.Layer):
 
 
 @BACKBONES.register()
-class MobileNetV2(nn.Layer):
+class MobileNetV2(MobileNetwork):
     """Takes [N * num_seg, C, H, W], and returns the class scores of each image or clip. `scale` sets the width."""
 
     def __init__(
@@ -54,15 +54,6 @@ class MobileNetV2(nn.Layer):
         self.conv9 = ConvBN(channels, features, 1, act="relu6")
         self.pool = ClipMean(num_seg)
         self.out = nn.Linear(features, class_num)
-
-    @property
-    def classifier_layer(self) -> nn.Layer:
-        return self.out
-
-    def forward(self, x: Tensor) -> Tensor:
-        for layer in self.children():
-            x = layer(x)
-        return x
 
 
 @BACKBONES.register(name="PPTSM_MobileNetV2")

@@ -7,7 +7,14 @@ from paddle.nn import functional as F
 from pydantic import PositiveFloat, PositiveInt
 
 from toolkit.modeling.argument_types import Rate
-from toolkit.modeling.backbones.mobile_layers import ClipMean, SqueezeExcite, conv_bn, pointwise, round_channels
+from toolkit.modeling.backbones.mobile_layers import (
+    ClipMean,
+    MobileNetwork,
+    SqueezeExcite,
+    conv_bn,
+    pointwise,
+    round_channels,
+)
 from toolkit.modeling.layers import TemporalShift
 from toolkit.registry import BACKBONES
 
@@ -69,7 +76,7 @@ class InvertedResidual(nn.Layer):
 
 
 @BACKBONES.register()
-class MobileNetV3(nn.Layer):
+class MobileNetV3(MobileNetwork):
     """Takes [N * num_seg, C, H, W], and returns the class scores of each image or clip. `scale` sets the width."""
 
     def __init__(
@@ -98,10 +105,6 @@ class MobileNetV3(nn.Layer):
         self.dropout = nn.Dropout(dropout_prob or 0.0, mode="downscale_in_infer")
         self.pool = ClipMean(num_seg)
         self.fc = nn.Linear(class_expand, class_num)
-
-    @property
-    def classifier_layer(self) -> nn.Layer:
-        return self.fc
 
     def forward(self, x: Tensor) -> Tensor:
         frames = F.adaptive_avg_pool2d(self.last_second_conv(self.blocks(self.conv(x))), 1)

@@ -7,7 +7,7 @@ from paddle import Tensor, nn
 from pydantic import PositiveInt
 
 from toolkit.errors import ConfigError
-from toolkit.modeling.backbones.mobile_layers import ClipMean
+from toolkit.modeling.backbones.mobile_layers import ClipMean, MobileNetwork
 from toolkit.modeling.layers import ConvBN
 from toolkit.registry import BACKBONES
 
@@ -54,7 +54,7 @@ class DownUnit(nn.Layer):
 
 
 @BACKBONES.register()
-class ShuffleNetV2(nn.Layer):
+class ShuffleNetV2(MobileNetwork):
     """Takes images as [N, C, H, W], and returns class scores. `scale` sets the width."""
 
     def __init__(
@@ -80,12 +80,3 @@ class ShuffleNetV2(nn.Layer):
         self._last_conv = ConvBN(channels, features, 1, act=act)
         self.pool = ClipMean(1)
         self._fc = nn.Linear(features, class_num)
-
-    @property
-    def classifier_layer(self) -> nn.Layer:
-        return self._fc
-
-    def forward(self, x: Tensor) -> Tensor:
-        for layer in self.children():
-            x = layer(x)
-        return x

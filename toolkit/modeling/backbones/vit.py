@@ -1,30 +1,23 @@
 """One Vision Transformer for images, DINOv2, TimeSformer and TokenShift. The subclasses only set defaults."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import paddle
 from paddle import Tensor, nn
 from paddle.regularizer import L2Decay
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from toolkit.errors import ConfigError
+from toolkit.modeling.argument_types import Rate
 from toolkit.modeling.backbones import vit_weights
 from toolkit.modeling.backbones.transformer_layers import drop_path_rates, small_normal
 from toolkit.modeling.backbones.vit_blocks import Block, BlockSettings, DividedBlock, TokenShiftBlock
 from toolkit.modeling.layers import freeze
 from toolkit.registry import BACKBONES
 
-Rate = Annotated[float, Field(ge=0, lt=1)]
 AttentionType = Literal["space_only", "divided_space_time", "joint_space_time", "token_shift"]
 
 _BLOCKS: dict[str, type[Block]] = {"divided_space_time": DividedBlock, "token_shift": TokenShiftBlock}
-_IMAGE_DEFAULTS: dict[str, Any] = {
-    "attention_type": "space_only",
-    "qkv_bias": True,
-    "epsilon": 1e-6,
-    "drop_path_rate": 0,
-}
-_DINOV2_DEFAULTS: dict[str, Any] = {"patch_size": 14, "embed_dim": 384, "num_heads": 6, "layer_scale": 1.0}
 
 
 class PatchEmbed(nn.Layer):
@@ -188,13 +181,31 @@ class TokenShiftVisionTransformer(VisionTransformer):
 class ViT(VisionTransformer):
     """ViT-B/16 for images, or for the frames of a clip one by one."""
 
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**_IMAGE_DEFAULTS | kwargs)
+    def __init__(
+        self,
+        attention_type: AttentionType = "space_only",
+        qkv_bias: bool = True,
+        epsilon: PositiveFloat = 1e-6,
+        drop_path_rate: Rate = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(
+            attention_type=attention_type, qkv_bias=qkv_bias, epsilon=epsilon, drop_path_rate=drop_path_rate, **kwargs
+        )
 
 
 @BACKBONES.register()
 class DINOv2(ViT):
     """DINOv2-small: ViT-S/14 with layer scale."""
 
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**_DINOV2_DEFAULTS | kwargs)
+    def __init__(
+        self,
+        patch_size: PositiveInt = 14,
+        embed_dim: PositiveInt = 384,
+        num_heads: PositiveInt = 6,
+        layer_scale: PositiveFloat | None = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(
+            patch_size=patch_size, embed_dim=embed_dim, num_heads=num_heads, layer_scale=layer_scale, **kwargs
+        )

@@ -1,25 +1,37 @@
 """What every head shares: its loss and its accuracy."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Any
 
 import paddle
 from paddle import Tensor, nn
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 
+from toolkit.modeling.argument_types import ClassCount, Rate
 from toolkit.modeling.losses import CrossEntropyLoss, smoothed, soft_target
 from toolkit.registry import HEADS, LOSSES
 from toolkit.runtime import ranks
 from toolkit.target import Target
-
-ClassCount = Annotated[int, Field(ge=2)]
-Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
 class BaseHead(nn.Layer):
     """Subclasses write `forward`, which returns logits `[N, classes]`.
 
     A head whose test output is not its logits also writes `probabilities`, with the arguments of `forward`.
+
+    Args:
+        num_classes: The number of logits.
+        in_channels: The number of channels that the backbone gives.
+        loss_cfg: A section that names the loss. The default is cross-entropy.
+        ls_eps: The share of each training label that is spread over all classes.
+
+    Example:
+        >>> class MeanHead(BaseHead):
+        ...     def __init__(self, num_classes, in_channels, **kwargs):
+        ...         super().__init__(num_classes, in_channels, **kwargs)
+        ...         self.fc = paddle.nn.Linear(in_channels, num_classes)
+        ...     def forward(self, x, num_seg):
+        ...         return self.fc(x.mean([2, 3]).reshape([-1, num_seg, self.in_channels]).mean(1))
     """
 
     def __init__(
@@ -27,7 +39,7 @@ class BaseHead(nn.Layer):
         num_classes: ClassCount | None = None,
         in_channels: PositiveInt | None = None,
         loss_cfg: dict[str, Any] | None = None,
-        ls_eps: Fraction = 0.0,
+        ls_eps: Rate = 0.0,
     ) -> None:
         super().__init__()
         self.num_classes = num_classes
@@ -87,7 +99,7 @@ def accuracy(scores: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
 class MoViNetHead(BaseHead):
     """Passes on the scores of a backbone that has its own classifier."""
 
-    def __init__(self, loss_cfg: dict[str, Any] | None = None, ls_eps: Fraction = 0.0) -> None:
+    def __init__(self, loss_cfg: dict[str, Any] | None = None, ls_eps: Rate = 0.0) -> None:
         super().__init__(loss_cfg=loss_cfg, ls_eps=ls_eps)
 
     def forward(self, x: Tensor, num_seg: int | None = None) -> Tensor:

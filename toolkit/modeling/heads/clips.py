@@ -9,8 +9,8 @@ from paddle.nn import functional as F
 from pydantic import NonNegativeFloat, PositiveInt
 
 from toolkit.errors import ConfigError
-from toolkit.modeling.argument_types import Triple
-from toolkit.modeling.heads.base import BaseHead, ClassCount, Fraction
+from toolkit.modeling.argument_types import ClassCount, Rate, Triple
+from toolkit.modeling.heads.base import BaseHead
 from toolkit.registry import HEADS
 
 _SLOWFAST_GROWTH = 32  # From its stem to its end, SlowFast multiplies the channels and divides the side by this.
@@ -25,7 +25,7 @@ class I3DHead(BaseHead):
         num_classes: ClassCount,
         in_channels: PositiveInt,
         spatial_type: Literal["avg"] | None = "avg",
-        drop_ratio: Fraction = 0.5,
+        drop_ratio: Rate = 0.5,
         std: NonNegativeFloat = 0.01,
         **kwargs: Any,
     ) -> None:
@@ -55,11 +55,11 @@ class SlowFastHead(BaseHead):
         num_classes: ClassCount,
         num_frames: PositiveInt,
         crop_size: PositiveInt,
-        dropout_rate: Fraction = 0.5,
+        dropout_rate: Rate = 0.5,
         pool_size_ratio: tuple[Triple, Triple] = ((1, 1, 1), (1, 1, 1)),
         multigrid_short: bool = False,
         loss_cfg: dict[str, Any] | None = None,
-        ls_eps: Fraction = 0.0,
+        ls_eps: Rate = 0.0,
     ) -> None:
         slow_channels = width_per_group * _SLOWFAST_GROWTH
         super().__init__(num_classes, slow_channels + slow_channels // beta, loss_cfg, ls_eps)

@@ -6,7 +6,8 @@ from paddle import ParamAttr, Tensor, nn
 from paddle.regularizer import L2Decay
 from pydantic import NonNegativeFloat, PositiveInt
 
-from toolkit.modeling.heads.base import BaseHead, ClassCount, Fraction
+from toolkit.modeling.argument_types import ClassCount, Rate
+from toolkit.modeling.heads.base import BaseHead
 from toolkit.modeling.layers import DataFormat
 from toolkit.registry import HEADS
 
@@ -23,10 +24,10 @@ class TSNHead(BaseHead):
         num_classes: ClassCount,
         in_channels: PositiveInt,
         loss_cfg: dict[str, Any] | None = None,
-        drop_ratio: Fraction = 0.4,
+        drop_ratio: Rate = 0.4,
         std: NonNegativeFloat = 0.01,
         data_format: DataFormat = "NCHW",
-        ls_eps: Fraction = 0.0,
+        ls_eps: Rate = 0.0,
     ) -> None:
         super().__init__(num_classes, in_channels, loss_cfg, ls_eps)
         self.data_format = data_format
@@ -54,7 +55,7 @@ class TSMHead(TSNHead):
         self,
         num_classes: ClassCount,
         in_channels: PositiveInt,
-        drop_ratio: Fraction = 0.5,
+        drop_ratio: Rate = 0.5,
         std: NonNegativeFloat = 0.001,
         **kwargs: Any,
     ) -> None:
@@ -70,7 +71,7 @@ class PPTSMHead(TSMHead):
         self,
         num_classes: ClassCount,
         in_channels: PositiveInt,
-        drop_ratio: Fraction = 0.8,
+        drop_ratio: Rate = 0.8,
         std: NonNegativeFloat = 0.01,
         num_seg: PositiveInt = 8,
         **kwargs: Any,

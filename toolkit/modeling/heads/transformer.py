@@ -6,7 +6,8 @@ from paddle import ParamAttr, Tensor, nn
 from paddle.regularizer import L2Decay
 from pydantic import NonNegativeFloat, PositiveInt
 
-from toolkit.modeling.heads.base import BaseHead, ClassCount, Fraction
+from toolkit.modeling.argument_types import ClassCount, Rate
+from toolkit.modeling.heads.base import BaseHead
 from toolkit.registry import HEADS
 
 
@@ -20,7 +21,7 @@ class TimeSformerHead(BaseHead):
         in_channels: PositiveInt,
         loss_cfg: dict[str, Any] | None = None,
         std: NonNegativeFloat = 0.02,
-        ls_eps: Fraction = 0.0,
+        ls_eps: Rate = 0.0,
     ) -> None:
         super().__init__(num_classes, in_channels, loss_cfg, ls_eps)
         self.fc = nn.Linear(in_channels, num_classes, ParamAttr(initializer=nn.initializer.Normal(std=std)))
@@ -47,7 +48,7 @@ class TokenShiftHead(TimeSformerHead):
         num_classes: ClassCount,
         in_channels: PositiveInt,
         num_seg: PositiveInt = 8,
-        ls_eps: Fraction = 0.01,
+        ls_eps: Rate = 0.01,
         **kwargs: Any,
     ) -> None:
         super().__init__(num_classes, in_channels, ls_eps=ls_eps, **kwargs)

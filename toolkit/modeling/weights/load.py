@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 from paddle import nn
 
+from toolkit.modeling.contract import NamesClassifier
 from toolkit.modeling.weights.files import is_safetensors, read_arrays
 from toolkit.modeling.weights.locate import locate
 from toolkit.modeling.weights.pretrained import translated, under
+from toolkit.modeling.weights.settings import check_settings
 from toolkit.modeling.weights.state import assign, fits, state_arrays
 
 __all__ = ["load_weights", "state_arrays"]
@@ -21,14 +23,23 @@ _IMAGE_CLASSIFIER = re.compile(r"(?:fc|out|head|classifier(?:\.1)?)\.(weight|bia
 
 
 def load_weights(model: nn.Layer, source: str | os.PathLike[str], *, replace_classifier: bool = False) -> None:
-    """Set every weight of `model` from a file, a hub name or an https URL, or raise a WeightsError and set none.
+    """Set every weight of `model`, or raise a WeightsError and set none.
 
-    With `replace_classifier`, a classifier for another number of classes is left out, and the model keeps its own.
+    Args:
+        model: What `build_model` returns, or any Paddle layer.
+        source: A file, a folder with `model.safetensors`, a hub name or an https URL.
+        replace_classifier: Whether the model keeps its own classifier if the file's is for another number of classes.
+
+    Example:
+        >>> model = build_model(cfg.MODEL, pretrained=False)
+        >>> load_weights(model, "output/quickstart/quickstart_best.pdparams")
     """
     path = locate(source)
     arrays = _in_own_names(model, read_arrays(path), path)
+    for layer in (model, *model.children()):
+        check_settings(layer, path, source, whole_model=True)
     state = model.state_dict()
-    classifier = model.classifier_names() if hasattr(model, "classifier_names") else []
+    classifier = model.classifier_names() if isinstance(model, NamesClassifier) else []
     resized = [name for name in classifier if name in arrays and not fits(arrays[name], state[name])]
     replaced = set(classifier) if resized and replace_classifier else set()
     remedy = "Use the config that these weights were trained with, or give a backbone's weights as its `pretrained`."

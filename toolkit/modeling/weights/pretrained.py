@@ -7,38 +7,41 @@ import numpy as np
 from paddle import nn
 
 from toolkit.errors import WeightsError
+from toolkit.modeling.contract import as_backbone
 from toolkit.modeling.weights.files import read_arrays
 from toolkit.modeling.weights.locate import locate
-from toolkit.modeling.weights.state import assign
+from toolkit.modeling.weights.settings import check_settings
+from toolkit.modeling.weights.state import assign, keys_of
 
 log = logging.getLogger(__name__)
 
 BACKBONE_PREFIXES = ("backbone.", "Student.0.")
 
 
-def load_pretrained(backbone: nn.Layer, source: str | os.PathLike[str]) -> None:
+def load_pretrained(backbone: nn.Layer, source: str | os.PathLike[str], where: str = "MODEL.backbone") -> None:
     """Fill `backbone`, except for its classifier and the weights that it says start fresh."""
     try:
-        arrays = translated(backbone, _backbone_part(read_arrays(locate(source))), source)
+        path = locate(source)
+        arrays = translated(backbone, _backbone_part(read_arrays(path)), source)
+        check_settings(backbone, path, source)
     except WeightsError as error:
-        raise WeightsError(f"MODEL.backbone.pretrained: {error}") from error
-    classifier = _classifier_names(backbone)
-    starts_fresh = getattr(backbone, "starts_fresh", lambda name: False)
+        raise WeightsError(f"{where}.pretrained: {error}") from error
+    offers = as_backbone(backbone)
+    classifier = [] if offers.classifier_layer is None else keys_of(offers.classifier_layer, backbone)
     assign(
         backbone,
         {name: array for name, array in arrays.items() if name not in classifier},
-        title=f"MODEL.backbone.pretrained: {source} does not fit this {type(backbone).__name__}",
+        title=f"{where}.pretrained: {source} does not fit this {type(backbone).__name__}",
         remedy="Give weights of the same architecture and size, or train from scratch with `pretrained: null`.",
-        optional=lambda name: name in classifier or starts_fresh(name),
+        optional=lambda name: name in classifier or bool(offers.starts_fresh and offers.starts_fresh(name)),
     )
     log.info("Started %s from %s", type(backbone).__name__, source)
 
 
 def translated(backbone: nn.Layer, arrays: dict[str, np.ndarray], source: object) -> dict[str, np.ndarray]:
-    if not hasattr(backbone, "translate"):
-        return arrays
+    translate = as_backbone(backbone).translate
     try:
-        return dict(backbone.translate(arrays))
+        return dict(translate(arrays)) if translate else arrays
     except (ValueError, LookupError) as error:
         raise WeightsError(
             f"{source} does not fit this {type(backbone).__name__} ({type(error).__name__}: {error}). "
@@ -52,9 +55,3 @@ def under(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 def _backbone_part(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return next(filter(None, (under(prefix, arrays) for prefix in BACKBONE_PREFIXES)), arrays)
-
-
-def _classifier_names(backbone: nn.Layer) -> set[str]:
-    layer = getattr(backbone, "classifier_layer", None)
-    own = set() if layer is None else {id(parameter) for parameter in layer.parameters()}
-    return {name for name, value in backbone.state_dict().items() if id(value) in own}

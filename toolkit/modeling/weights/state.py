@@ -21,6 +21,12 @@ def state_arrays(model: nn.Layer) -> dict[str, np.ndarray]:
     }
 
 
+def keys_of(part: nn.Layer, whole: nn.Layer) -> list[str]:
+    """The state keys that `whole` gives the parameters of one of its layers."""
+    own = {id(parameter) for parameter in part.parameters()}
+    return [name for name, value in whole.state_dict().items() if id(value) in own]
+
+
 def assign(
     layer: nn.Layer, arrays: Mapping[str, np.ndarray], *, title: str, remedy: str, optional: Callable[[str], bool]
 ) -> None:
