@@ -6,7 +6,7 @@ import pytest
 
 from toolkit import DataError
 from toolkit.cli import main
-from toolkit.loader.sources.unlabelled import find_inputs
+from toolkit.loader.sources.walk import find_inputs
 
 from support.deployed import tiny_weights
 from support.media import write_frames, write_image, write_video

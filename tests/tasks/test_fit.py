@@ -10,8 +10,7 @@ from toolkit import ConfigError, DataError, Predictor, WeightsError, build_model
 from toolkit.cli import main
 from toolkit.fitting.linear_fit import fit_model
 from toolkit.fitting.recipes import BASE, IMAGE_RECIPES, VIDEO_RECIPES, Speeds, choose
-from toolkit.fitting.survey import holds_images
-from toolkit.loader.given_data import with_data
+from toolkit.loader.given_data import holds_images, with_data
 from toolkit.loader.pipeline.build import build_pipeline
 from toolkit.loader.sources.moving_discs import MotionDataset
 from toolkit.modeling.weights.files import read_arrays

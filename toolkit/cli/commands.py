@@ -83,7 +83,7 @@ def _config(flags: Namespace, overrides: list[str], reads_data: bool) -> Config:
 
         return model_config(flags.weights, None, overrides, flags.trust_imports, reads_data)
     if flags.mode == "check":
-        from toolkit.fitting.survey import holds_images
+        from toolkit.loader.given_data import holds_images
 
         return get_config("auto/image" if holds_images(flags.data) else "auto/video", overrides)
     raise ConfigError("Give a config with -c. To go on from an earlier run, give its config.yaml.")

@@ -1,5 +1,6 @@
 """The keys of DATASET and DALI_LOADER."""
 
+import re
 from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
@@ -8,7 +9,10 @@ from toolkit.config.section import Section
 
 SPLITS = ("train", "valid", "test")
 # Each split holds a copy of these, because `build_dataset` is given a split alone.
-SHARED_WITH_SPLITS = ("class_names", "label_list", "held_out", "cache", "cache_dir", "cache_gb", "cache_evaluation")
+# Two have other names there, which leaves `group` and `encoding` free as arguments of a user's dataset.
+SHARED_WITH_SPLITS = {
+    key: key for key in ("class_names", "label_list", "held_out", "cache", "cache_dir", "cache_gb", "cache_evaluation")
+} | {"group_pattern": "group", "list_encoding": "encoding"}
 COPIED_TO_SPLITS = ("seed", "num_classes", *SHARED_WITH_SPLITS)
 
 
@@ -22,6 +26,8 @@ class DatasetKeys(Section):
     class_names: list[str] | None = None
     label_list: str | None = None
     held_out: list[str] | None = None
+    group: str | None = None
+    encoding: str | None = None
     cache: Literal["auto"] | bool = False
     cache_dir: str | None = None
     cache_gb: PositiveFloat | None = None
@@ -30,6 +36,31 @@ class DatasetKeys(Section):
     train: dict[str, Any] | None = None
     valid: dict[str, Any] | None = None
     test: dict[str, Any] | None = None
+
+    @field_validator("group")
+    @classmethod
+    def _require_a_pattern(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"It is not a regular expression: {error}") from error
+        return pattern
+
+    @field_validator("encoding")
+    @classmethod
+    def _require_an_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except LookupError as error:
+            raise ValueError("Name an encoding, such as utf-8, cp1252, gbk or shift_jis") from error
+        return name
+
+    @field_validator("class_names", mode="before")
+    @classmethod
+    def _ask_for_quotes(cls, names: Any) -> Any:
+        if isinstance(names, list) and any(isinstance(name, int | float | None) for name in names):
+            raise ValueError("YAML reads yes, no, on, off, null and numbers as values. Put each name in quotes")
+        return names
 
     @field_validator("class_names")
     @classmethod

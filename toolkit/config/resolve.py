@@ -59,7 +59,7 @@ def checked(given: Mapping[str, Any], overrides: Iterable[str] | None = None) ->
 
 
 def shared_with_splits(cfg: Config) -> dict[str, Any]:
-    shared = {key: cfg.DATASET.get(key) for key in SHARED_WITH_SPLITS}
+    shared = {key: cfg.DATASET.get(own) for key, own in SHARED_WITH_SPLITS.items()}
     return shared | {"seed": cfg.seed, "num_classes": class_count(cfg.MODEL)}
 
 

@@ -1,4 +1,4 @@
-"""`--data`: a config whose splits and classes are those of a folder."""
+"""`--data`: a config whose splits and classes are those of class folders or tables."""
 
 import os
 from collections.abc import Mapping
@@ -9,10 +9,14 @@ from toolkit.config.classes import with_class_count
 from toolkit.config.data_keys import SPLITS
 from toolkit.config.node import Config, copied
 from toolkit.config.resolve import checked
-from toolkit.errors import ConfigError, DataError
+from toolkit.errors import ConfigError
 from toolkit.loader.pipeline.build import build_pipeline
 from toolkit.loader.sources.build import listed_names
-from toolkit.loader.sources.folder_splits import FolderSplits
+from toolkit.loader.sources.given_splits import GivenSplits, place_of
+from toolkit.loader.sources.layout import find_splits
+from toolkit.loader.sources.media_kind import mostly_images
+from toolkit.loader.sources.names import canonical
+from toolkit.loader.splits import require_label_list_to_agree
 
 _VIDEO_FORMATS = {"VideoDataset", "SFVideoDataset", "FrameDataset", "MotionDataset"}
 _VIEW_KEYS = ("num_ensemble_views", "num_spatial_crops")
@@ -20,28 +24,37 @@ _VIEW_KEYS = ("num_ensemble_views", "num_spatial_crops")
 
 def with_data(
     cfg: Config,
-    folder: str | os.PathLike[str],
+    path: str | os.PathLike[str],
     *,
     group: str | None = None,
     trained_on: Mapping[str, Any] | None = None,
     training: bool = True,
 ) -> Config:
     """Class ids and a held-out split are reused from `trained_on`, an earlier run's DATASET, or else from `cfg`."""
-    root = Path(os.path.abspath(os.path.expanduser(folder)))
-    if not root.is_dir():
-        raise DataError(f"--data {folder}: there is no such folder.")
-    earlier = {**cfg.DATASET, **(trained_on or {})}
-    splits = FolderSplits(
-        root,
-        _takes_images(cfg),
+    earlier, encoding = {**cfg.DATASET, **(trained_on or {})}, cfg.DATASET.get("encoding")
+    known_classes = earlier.get("class_names") or (() if training else listed_names(cfg.DATASET))
+    if not training:
+        require_label_list_to_agree(cfg, known_classes, "the model")
+    found = find_splits(_absolute(path), _takes_images(cfg), encoding, set(map(canonical, known_classes)), training)
+    changed, known_root = copied(cfg), place_of(earlier.get("train"))
+    # The names of other data need not fit the pattern of an earlier run.
+    inherited = earlier.get("group") if place_of(found.get("train")) == known_root else None
+    changed.DATASET.group = group or (cfg.DATASET.get("group") if training else None) or inherited
+    changed = checked(changed)
+    has_tables = any("file_path" in section for section in found.values())
+    splits = GivenSplits(
+        found,
         cfg.seed,
         training,
-        known_classes=earlier.get("class_names") or (() if training else listed_names(earlier)),
+        changed.DATASET.get("group"),
+        encoding,
+        known_classes=known_classes,
         known_held_out=earlier.get("held_out") or (),
         trained=trained_on is not None,
-        known_root=(earlier.get("train") or {}).get("root"),
+        known_root=known_root,
+        listed_classes=(cfg.DATASET.get("class_names") or listed_names(cfg.DATASET)) if has_tables else (),
     )
-    names, sources, changed = splits.class_names(), splits.sources(), copied(cfg)
+    names, sources = splits.class_names(), splits.sources()
     for split in SPLITS:
         replaced = changed.DATASET.pop(split, None) or {}
         if split in sources:
@@ -50,6 +63,15 @@ def with_data(
     (changed.get("DALI_LOADER") or {}).pop("file_path", None)
     changed.MODEL = cfg.MODEL and with_class_count(cfg.MODEL, len(names))  # An export's config has no network.
     return checked(changed)
+
+
+def holds_images(path: str | os.PathLike[str]) -> bool:
+    """Whether the data suits an image model, rather than one for videos and folders of frames."""
+    return mostly_images(next(iter(find_splits(_absolute(path), images=False).values())))
+
+
+def _absolute(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path)))
 
 
 def _takes_images(cfg: Config) -> bool:

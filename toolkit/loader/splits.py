@@ -1,6 +1,7 @@
 """What tasks ask of a config's data: its target, and an opened split."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,7 +14,10 @@ from toolkit.loader.batch import Failure
 from toolkit.loader.build import build_dataset
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.sources.build import build_reader, listed_names
+from toolkit.loader.sources.groups import groups_of
+from toolkit.loader.sources.left_out import reasons, say_once, some
 from toolkit.loader.sources.listed import ListedFiles
+from toolkit.loader.sources.names import canonical
 from toolkit.runtime.log import printable
 from toolkit.target import Target
 
@@ -37,8 +41,21 @@ def read_target(cfg: Config, from_data: bool = True) -> Target:
 def stated_names(cfg: Config) -> tuple[list[str], str]:
     """The class names that the config gives, and where it does."""
     if names := cfg.DATASET.get("class_names"):
+        require_label_list_to_agree(cfg, names, "DATASET.class_names, which a trained model's config holds too,")
         return list(names), "DATASET.class_names"
     return listed_names(cfg.DATASET), cfg.DATASET.get("label_list", "")
+
+
+def require_label_list_to_agree(cfg: Config, names: Sequence[str], owner: str) -> None:
+    """Only a list that the user names is read, never one that weights do. An old run's list may be gone."""
+    file = cfg.DATASET.get("label_list")
+    if not (names and file and cfg.DATASET.source_of("label_list") and os.path.isfile(os.path.expanduser(file))):
+        return
+    if (listed := listed_names(cfg.DATASET)) != list(map(canonical, names)):
+        raise ConfigError(
+            f"{file} lists the classes {listed!r:.200}, but {owner} has {list(names)!r:.200}. "
+            "Give the list the same names in the same order, or remove DATASET.label_list."
+        )
 
 
 def open_split(cfg: Config, split: str, target: Target | None = None, held_out: list[str] | None = None) -> Dataset:
@@ -48,7 +65,23 @@ def open_split(cfg: Config, split: str, target: Target | None = None, held_out: 
         raise ConfigError(_missing(cfg, split, "PIPELINE" if source else "DATASET"))
     dataset = open_section(cfg, sharing(source, {"held_out": held_out} if held_out else {}), stages, split, target)
     _warn_if_counted_from_one(cfg, split, dataset)
+    counts = count_samples(dataset)
+    say_once(f"{split}: {counts['found']} samples found, {counts['used']} used{_in_groups(dataset)}.", logging.INFO)
+    for reason in reasons(dataset.samples.left_out):
+        say_once(f"{split}: {reason}.")
+    if split != "train" and (shared := _groups_in_training(cfg, dataset)):
+        say_once(
+            f"{len(shared)} of the groups or recordings in {split} are in training too: {some(shared)}. "
+            "The score will be too good for new ones. Keep each on one side."
+        )
     return dataset
+
+
+def count_samples(*datasets: Dataset | None, unreadable: int = 0) -> dict[str, int]:
+    """How many files or rows were `found` for these splits, and how many are `used`."""
+    splits = [dataset.samples for dataset in datasets if dataset is not None]
+    kept = sum(map(len, splits))
+    return {"found": kept + sum(len(samples.left_out) for samples in splits), "used": kept - unreadable}
 
 
 def open_section(cfg: Config, source: Config, stages: Mapping[str, Any], split: str, target: Target | None) -> Dataset:
@@ -87,6 +120,22 @@ def stages_of(cfg: Config, split: str) -> Config | None:
     pipelines = cfg.get("PIPELINE") or {}
     choices = [split] if split == "train" else [split, "valid", "test"]
     return next((pipelines[choice] for choice in choices if pipelines.get(choice)), None)
+
+
+def _in_groups(dataset: Dataset) -> str:
+    groups = dataset.samples.groups
+    return "" if groups is None else f", from {len(set(groups.tolist()))} group(s)"
+
+
+def _groups_in_training(cfg: Config, dataset: Dataset) -> list[str]:
+    groups, source = dataset.samples.groups, cfg.DATASET.get("train")
+    if groups is None or not source or dataset.samples.reader.part != "all":
+        return []
+    try:
+        trained = groups_of(build_reader(source, "DATASET.train"), source.get("group_pattern"))
+    except DataError:
+        return []  # A test needs no training set.
+    return sorted(set(trained or ()).intersection(groups.tolist()))
 
 
 def _missing(cfg: Config, split: str, section: str) -> str:

@@ -10,6 +10,7 @@ from toolkit.config.data_keys import SPLITS
 from toolkit.config.node import Config, copied, with_values
 from toolkit.config.write import stated
 from toolkit.errors import WeightsError
+from toolkit.loader.sources.given_splits import place_of
 from toolkit.loader.splits import read_target, stated_names
 from toolkit.modeling.weights.files import read_metadata
 from toolkit.modeling.weights.locate import locate
@@ -85,7 +86,7 @@ class Description:
     def held_out_under(self, cfg: Config) -> list[str] | None:
         """Its own split of the config's folder. Another run's config holds out samples that it was trained on."""
         stored = self.trained_on or {}
-        roots = {(data.get("train") or {}).get("root") for data in (stored, cfg.DATASET)}
+        roots = {place_of(data.get("train")) for data in (stored, cfg.DATASET)}
         return stored.get("held_out") if cfg.DATASET.get("held_out") and len(roots) == 1 else None
 
 

@@ -12,8 +12,8 @@ from toolkit.config.node import Config
 from toolkit.config.resolve import get_config
 from toolkit.errors import ConfigError, WeightsError
 from toolkit.fitting.recipes import IMAGE_RECIPES, VIDEO_RECIPES, Recipe, choose
-from toolkit.fitting.survey import Survey, holds_images, survey
-from toolkit.loader.given_data import with_data
+from toolkit.fitting.survey import Survey, survey
+from toolkit.loader.given_data import holds_images, with_data
 from toolkit.loader.splits import open_split
 from toolkit.modeling.weights.locate import locate
 from toolkit.runs.description import Location

@@ -8,7 +8,7 @@ from typing import Any
 
 from toolkit.errors import ConfigError, DataError
 from toolkit.inference.predictor import Predictor
-from toolkit.loader.sources.unlabelled import find_inputs
+from toolkit.loader.sources.walk import find_inputs
 
 log = logging.getLogger(__name__)
 

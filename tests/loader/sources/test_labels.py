@@ -1,7 +1,8 @@
 import pytest
 
 from toolkit import DataError
-from toolkit.loader.sources.labels import in_class_order, read_label_list
+from toolkit.loader.sources.label_lists import read_label_list
+from toolkit.loader.sources.labels import in_class_order
 
 from support.data_sets import dataset_of
 
@@ -76,7 +77,7 @@ def test_label_lists(tmp_path, text):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("0 a\n2 b\n", "no line has id 1"), ("0 a\n0 b\n", "line 2: id 0"), ("a\na\n", "2 classes"), ("", "no classes")],
+    [("0 a\n2 b\n", "no line has id 1"), ("0 a\n0 b\n", "line 2: id 0"), ("", "no classes")],
 )
 def test_wrong_label_lists(tmp_path, text, message):
     (tmp_path / "labels.txt").write_text(text)

@@ -7,8 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from toolkit import DataError
-from toolkit.loader.sources.labels import as_number, read_label_list
-from toolkit.loader.sources.lists import find_base, read_list
+from toolkit.loader.sources.label_lists import read_label_list
+from toolkit.loader.sources.labels import as_number
+from toolkit.loader.sources.lists import read_list
+from toolkit.loader.sources.places import find_base
 from toolkit.loader.sources.text import LONGEST_LINE
 
 from support.data_sets import touch

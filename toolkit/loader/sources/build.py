@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from toolkit.config.data_keys import COPIED_TO_SPLITS
 from toolkit.config.node import Config
 from toolkit.errors import ConfigError, DataError
-from toolkit.loader.sources.labels import Labelling, read_label_list
+from toolkit.loader.sources.groups import groups_of
+from toolkit.loader.sources.held_out import rows_of_part
+from toolkit.loader.sources.label_lists import read_label_list
+from toolkit.loader.sources.labels import Labelling, point_out_spellings
 from toolkit.loader.sources.samples import Reader, Samples, UsersDataset, UsersReader, as_list
 from toolkit.registry import DATASETS
 
@@ -29,8 +30,14 @@ def build_reader(source: Mapping[str, Any], where: str) -> Reader:
 def read_samples(source: Mapping[str, Any], where: str, count_key: str) -> Samples:
     reader = build_reader(source, where)
     labels = as_list(reader.labels)
-    if not labels:
+    reader.groups = groups_of(reader, source.get("group_pattern"))
+    rows, left_out = rows_of_part(reader, source.get("held_out") or (), source.get("root") or source.get("file_path"))
+    if not len(rows):
         raise DataError(f"{where}: {source['format']} has no samples.")
+    if reader.class_names and not source.get("test_mode"):
+        point_out_spellings(labels)
+    if len(rows) < len(labels):
+        labels = [labels[row] for row in rows]
     own, count = reader.class_names, source.get("num_classes")
     named = own is not None and isinstance(labels[0], str)
     names = source.get("class_names") or listed_names(source)
@@ -40,9 +47,14 @@ def read_samples(source: Mapping[str, Any], where: str, count_key: str) -> Sampl
             "Set DATASET.label_list or DATASET.class_names."
         )
     class_names = list(names or own or ()) or None
-    ids = Labelling(count, class_names, reader.label_offset, where, count_key).ids(labels, reader.origin, named=named)
-    return Samples(reader, np.arange(len(ids)), ids, class_names)
+    labelling = Labelling(count, class_names, reader.label_offset, where, count_key)
+    ids = labelling.ids(labels, lambda index: reader.origin(int(rows[index])), named=named)
+    return Samples(reader, rows, ids, class_names, left_out)
 
 
 def listed_names(section: Mapping[str, Any]) -> list[str]:
-    return read_label_list(Path(section["label_list"]).expanduser()) if section.get("label_list") else []
+    """Of DATASET, or of one of its splits."""
+    if not section.get("label_list"):
+        return []
+    encoding = section.get("list_encoding" if "format" in section else "encoding")
+    return read_label_list(Path(section["label_list"]).expanduser(), encoding)

@@ -1,19 +1,19 @@
-"""The dataset behind `--data`."""
+"""Class folders: `DIR/<class>/*`."""
 
-import logging
 import os
 from pathlib import Path
-from typing import Literal
 
 from pydantic import PositiveInt
 
-from toolkit.errors import DataError
 from toolkit.loader.media.source import ImageSource
-from toolkit.loader.sources.folders import scan_classes
-from toolkit.loader.sources.samples import Content, Reader
+from toolkit.loader.sources.labels import in_class_order
+from toolkit.loader.sources.left_out import LeftOut, say_once
+from toolkit.loader.sources.names import canonical
+from toolkit.loader.sources.samples import Content, Part, Reader, Unlabelled
+from toolkit.loader.sources.walk import SKELETON, Walk, entries, may_matter
 from toolkit.registry import DATASETS
 
-logger = logging.getLogger(__name__)
+_LAYOUTS = "Lay it out as DIR/<class>/* or DIR/{train,val,test}/<class>/*, or give a table of paths and labels."
 
 
 @DATASETS.register()
@@ -24,32 +24,47 @@ class FolderDataset(Reader):
         self,
         root: Path,
         images: bool = False,
-        part: Literal["all", "held_out", "rest"] = "all",
-        held_out: list[str] | None = None,
+        part: Part = "all",
         num_ensemble_views: PositiveInt = 1,
         num_spatial_crops: PositiveInt = 1,
     ) -> None:
-        self.root = Path(os.path.expanduser(root))
-        self.images = images
-        classes = scan_classes(self.root, images)
-        self.class_names = list(classes)
-        self._samples = [sample for samples in classes.values() for sample in samples]
-        if part != "all":
-            self._keep(part == "held_out", set(held_out or ()))
-        self.labels = [sample.partition("/")[0] for sample in self._samples]
+        self.root, self.images, self.part = Path(os.path.expanduser(root)), images, part
+        folders, files = entries(self.root)
+        by_name = {os.path.basename(folder): folder for folder in folders}
+        found, empty, self.labels = Walk(images), [], []
+        for name in in_class_order(list(by_name)):
+            count = len(found.add(by_name[name], is_class=True).samples) - len(self.labels)
+            self.labels += [canonical(name)] * count
+            empty += [] if count else [name]
+        if found.faults:
+            raise found.faults[0]
+        if found.photos == len(found.samples):
+            raise Unlabelled(f"{self.root}: {_why_empty(folders, found)}")
+        if empty:
+            say_once(f"{self.root}: these folders hold no samples, and are left out: {', '.join(empty)}.")
+        self._paths, self._start = found.samples, len(os.path.join(self.root, ""))
+        self.class_names = in_class_order(self.labels)
+        self.left_out = found.left_out + [LeftOut(file, "in no class folder") for file in files if may_matter(file)]
 
     def origin(self, index: int) -> str:
-        return str(self.root / self.labels[index])
+        return str(self.root / self.key(index).partition("/")[0])
 
     def path(self, index: int) -> str:
-        return os.path.join(self.root, self._samples[index])
+        return self._paths[index]
+
+    def key(self, index: int) -> str:
+        return canonical(self._paths[index][self._start :]).replace(os.sep, "/")
 
     def load(self, index: int) -> Content:
         return ImageSource(self.path(index)) if self.images else self.path(index)
 
-    def _keep(self, held: bool, held_out: set[str]) -> None:
-        self._samples = [sample for sample in self._samples if (sample in held_out) == held]
-        if held and not self._samples:
-            raise DataError(f"{self.root}: none of the samples in DATASET.held_out is there. Put them back.")
-        if held and (gone := held_out.difference(self._samples)):
-            logger.warning("%s: %d held-out samples are no longer there, such as %s.", self.root, len(gone), min(gone))
+
+def _why_empty(folders: list[str], found: Walk) -> str:
+    if not folders:
+        return f"it has no class folders. {_LAYOUTS}"
+    wanted, other = ("images", "videos") if found.images else ("videos or folders of frames", "images")
+    if any(Walk(not found.images).add(folder, is_class=True).samples for folder in folders):
+        return f"its class folders hold {other}, and the config is for {wanted}. Use a config for {other}."
+    if any(why == SKELETON for _, why in found.left_out):
+        return f"its class folders hold {SKELETON}. Give it videos or images, or write a dataset of your own."
+    return f"its class folders hold no {wanted}. {_LAYOUTS}"

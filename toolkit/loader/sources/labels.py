@@ -1,22 +1,22 @@
 """From labels as they are written to class ids."""
 
 import re
-from collections import Counter
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from toolkit.errors import DataError, suggest
-from toolkit.loader.sources.rows import SEPARATORS, unquoted
-from toolkit.loader.sources.text import numbered_lines
+from toolkit.loader.sources.left_out import say_once
+from toolkit.loader.sources.names import canonical
+from toolkit.loader.sources.rows import SEPARATORS
 
 _NUMBER = re.compile(r"[-+]?\d{1,12}(?:,0+|\.\d*(?:[eE][-+]\d\d?)?|E\+\d\d?)?")
 _NUMBERS = re.compile(rf"(?:[-+.\d{SEPARATORS}]|[eE][-+])+")
 _LARGEST_LABEL = 10**12
-_ID_AND_NAME = re.compile(rf"""["']?(\d{{1,9}})(?:\.0*)?["']?[:{SEPARATORS}]+(.+)""")
 
 
 def as_number(label: Any) -> int | None:
@@ -39,6 +39,16 @@ def in_class_order(names: Sequence[str] | set[str]) -> list[str]:
     return sorted(unique, key=int) if all(re.fullmatch(r"\d{1,15}", name) for name in unique) else unique
 
 
+def point_out_spellings(labels: Sequence[Any]) -> None:
+    """Labels that differ only in case, letter width or a final full stop stay apart, since `a` and `A` may be meant."""
+    alike = defaultdict(list)
+    for label, count in Counter(labels).items():
+        alike[unicodedata.normalize("NFKC", str(label)).casefold().rstrip(". \u3002")].append(f"'{label}' ({count})")
+    for spellings in alike.values():
+        if len(spellings) > 1:
+            say_once(f"The labels {' and '.join(spellings)} are separate classes. If they are one, spell them alike.")
+
+
 @dataclass(frozen=True)
 class Labelling:
     """What the config says about one split's labels. The keys are for messages."""
@@ -50,13 +60,14 @@ class Labelling:
     count_key: str = "MODEL.head.num_classes"
 
     def ids(self, labels: Sequence[Any], origin: Callable[[int], str], *, named: bool) -> np.ndarray:
-        by_name = {name: number for number, name in enumerate(self.class_names or [])}
+        by_name = {canonical(name): number for number, name in enumerate(self.class_names or [])}
         by_label: dict[Any, int] = {}
         for label in dict.fromkeys(labels):
             number = None if named else as_number(label)
-            if number is None and str(label) not in by_name:
+            name = canonical(str(label))
+            if number is None and name not in by_name:
                 raise DataError(f"{origin(labels.index(label))}: {self._unknown(str(label), named)}")
-            by_label[label] = by_name[str(label)] if number is None else number - self.offset
+            by_label[label] = by_name[name] if number is None else number - self.offset
         ids = np.fromiter(map(by_label.__getitem__, labels), np.int64, len(labels))
         self._check_range(ids, origin, named)
         return ids
@@ -93,36 +104,3 @@ class Labelling:
         if low >= 1 and high == self.num_classes:
             return f"{span}; if they count from 1, set {self.split_key}.label_offset: 1."
         return f"{span}; correct the label, or set {self.count_key}: {high - self.offset + 1}."
-
-
-def read_label_list(file: Path) -> list[str]:
-    """Class names from lines of `id name`, counted from 0 or 1, or of names alone."""
-    lines = [(number, text) for number, line in numbered_lines(file) if (text := line.strip(SEPARATORS))]
-    matches = [_ID_AND_NAME.fullmatch(line) for _, line in lines]
-    if sum(map(bool, matches)) <= len(lines) / 2:
-        names = [unquoted(line) for _, line in lines]
-    else:
-        after_titles = next(place for place, match in enumerate(matches) if match)
-        names = _in_id_order(file, lines[after_titles:])
-    if not names:
-        raise DataError(f"{file}: it names no classes. Each line should hold an id and a name, as in '0 abseiling'.")
-    name, uses = Counter(names).most_common(1)[0]
-    if uses > 1:
-        raise DataError(f"{file}: {uses} classes are called '{name}'. Give each a name of its own.")
-    return names
-
-
-def _in_id_order(file: Path, lines: list[tuple[int, str]]) -> list[str]:
-    names: dict[int, str] = {}
-    for number, line in lines:
-        match = _ID_AND_NAME.fullmatch(line)
-        if match is None:
-            raise DataError(f"{file}, line {number}: expected an id and a name, but found '{line[:200]}'.")
-        if int(match[1]) in names:
-            raise DataError(f"{file}, line {number}: id {match[1]} is already '{names[int(match[1])]}'.")
-        names[int(match[1])] = unquoted(match[2])
-    first = min(min(names), 1)
-    ids = range(first, first + len(names))
-    if missing := [number for number in ids if number not in names]:
-        raise DataError(f"{file}: no line has id {missing[0]}. The ids must count from 0 or 1 without a gap.")
-    return [names[number] for number in ids]

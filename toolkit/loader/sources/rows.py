@@ -4,9 +4,7 @@ Paths and class names may hold the very characters that separate them, and typed
 line to line. So a line is cut at its surest landmark: a closing quote, a media extension, or the number at its end.
 """
 
-import csv
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 
 from toolkit.loader.media.source import IMAGE_SUFFIXES, VIDEO_SUFFIXES
@@ -14,8 +12,8 @@ from toolkit.loader.media.source import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 Row = tuple[str, str]
 
 _LABELS_REMEMBERED = 1 << 15
-_DELIMITERS = "\t;,|\uff0c\uff1b"  # The last two are the full-width comma and semicolon.
-SEPARATORS = f"{_DELIMITERS} \xa0\u3000"
+DELIMITERS = "\t;,|\uff0c\uff1b"  # The last two are the full-width comma and semicolon.
+SEPARATORS = f"{DELIMITERS} \xa0\u3000"
 _GAP = f"[{SEPARATORS}]+"
 _SOLID = f"[^{SEPARATORS}]"
 _EXTENSION = "(?i:{})".format("|".join(map(re.escape, sorted({*VIDEO_SUFFIXES, *IMAGE_SUFFIXES}))))
@@ -36,17 +34,14 @@ _LAST_FIELD = [
     re.compile(rf"(.*{_SOLID}){_GAP}({_IN_QUOTES})"),
     re.compile(rf"(.*{_SOLID}) *[;\t] *(\d+,0+)"),
     re.compile(rf"(.*{_SOLID}){_GAP}({_NUMBER})"),
-    *(re.compile(rf"(.*{_SOLID}) *[{mark}]+ *({_SOLID}[^/\\]*)") for mark in _DELIMITERS),
+    *(re.compile(rf"(.*{_SOLID}) *[{mark}]+ *({_SOLID}[^/\\]*)") for mark in DELIMITERS),
     re.compile(rf"(.*{_SOLID}){_GAP}({_SOLID}+)"),
 ]
 _LEADING_COUNT = re.compile(rf"{_COUNT}{_GAP}(.+)")
 _QUOTED = re.compile(_IN_QUOTES)
-_NUMBER_AND_MORE = re.compile(rf"{_NUMBER} *[{_DELIMITERS}](?!0+$)")
+_NUMBER_AND_MORE = re.compile(rf"{_NUMBER} *[{DELIMITERS}](?!0+$)|{_NUMBER} +{_NUMBER} +\D")
 _MEDIA_NAME = re.compile(rf"""{_EXTENSION}(?:$|[{SEPARATORS}"'])""")
 _TRAILING_COMMENT = re.compile(rf"(?<=\d)[{SEPARATORS}]+# [^/\\]*$")
-
-_PATH_TITLE = re.compile(r"path|file|video|clip|image|img|dir|folder|路径|文件|视频|图片")
-_LABEL_TITLE = re.compile(r"label|class|category|target|\baction|标签|类别")
 
 
 def names_media(text: str) -> bool:
@@ -79,46 +74,10 @@ def _row(path: str, label: str) -> Row | None:
 def _is_several_columns(label: str, gap: str) -> bool:
     if _QUOTED.fullmatch(label):
         return False
-    return bool(_NUMBER_AND_MORE.match(label)) or any(mark in gap and mark in label for mark in _DELIMITERS)
+    return bool(_NUMBER_AND_MORE.match(label)) or any(mark in gap and mark in label for mark in DELIMITERS)
 
 
 def unquoted(field: str) -> str:
     if len(field) > 1 and _QUOTES.get(field[0]) == field[-1]:
         return field[1:-1].replace('""', '"').strip()
     return field
-
-
-@dataclass(frozen=True)
-class Columns:
-    """The places of the path and the label, in a table whose header names them."""
-
-    delimiter: str
-    path: int
-    label: int
-    width: int
-
-    @classmethod
-    def from_header(cls, line: str) -> "Columns | None":
-        delimiter = next((mark for mark in _DELIMITERS if mark in line), " ")
-        titles = [title.lower() for title in _fields(line, delimiter)]
-        if any(names_media(title) or re.search(r"[/\\]|^\d+$", title) for title in titles):
-            return None
-        words = {place: title for place, title in enumerate(titles) if not re.search(r"\d", title)}
-        labels = [place for place, title in words.items() if _LABEL_TITLE.search(title)]
-        paths = [place for place, title in words.items() if _PATH_TITLE.search(title) and place not in labels]
-        if not (paths and labels):
-            return None
-        path = min(paths, key=lambda place: (titles[place].endswith("id"), "path" not in titles[place]))
-        label = min(labels, key=lambda place: ("label" not in titles[place], "class" not in titles[place]))
-        return cls(delimiter, path, label, len(titles))
-
-    def split(self, line: str) -> Row | None:
-        fields = _fields(line, self.delimiter)
-        if len(fields) <= max(self.path, self.label) or any(fields[self.width :]):
-            return None
-        path, label = fields[self.path], fields[self.label]
-        return (path, label) if path and label else None
-
-
-def _fields(line: str, delimiter: str) -> list[str]:
-    return [field.strip() for field in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]

@@ -3,14 +3,21 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
 
+from toolkit.errors import DataError
 from toolkit.loader.media.source import FrameSource
 from toolkit.loader.sources.labels import are_names, in_class_order
+from toolkit.loader.sources.left_out import LeftOut
 
+Part = Literal["all", "held_out", "rest"]
 Content = str | os.PathLike[str] | bytes | np.ndarray | FrameSource
+
+
+class Unlabelled(DataError):
+    """A folder or a table gives no classes."""
 
 
 @runtime_checkable
@@ -31,7 +38,9 @@ class Reader:
     class_names: list[str] | None = None
     label_offset = 0
     groups: Sequence[str] | None = None
-    ranges: Sequence[tuple[float, float]] | None = None
+    ranges: Sequence[tuple[float, float] | None] | None = None
+    left_out: Sequence[LeftOut] = ()
+    part: Part = "all"
 
     def load(self, index: int) -> Content:
         raise NotImplementedError
@@ -39,6 +48,10 @@ class Reader:
     def path(self, index: int) -> str:
         """The sample's name in results and errors."""
         return f"{type(self).__name__}[{index}]"
+
+    def key(self, index: int) -> str:
+        """Its path within the data, which stays the same when the data moves. Ranges of one recording share it."""
+        return self.path(index)
 
     def origin(self, index: int) -> str:
         """Where its label is written."""
@@ -81,6 +94,7 @@ class Samples:
     rows: np.ndarray
     labels: np.ndarray
     class_names: list[str] | None
+    left_out: Sequence[LeftOut] = ()
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -101,7 +115,7 @@ class Samples:
         return None if self.reader.groups is None else np.asarray(self.reader.groups)[self.rows]
 
     def take(self, indices: np.ndarray) -> "Samples":
-        return replace(self, rows=self.rows[indices], labels=self.labels[indices])
+        return replace(self, rows=self.rows[indices], labels=self.labels[indices], left_out=())
 
 
 def as_list(labels: Any) -> list[Any]:

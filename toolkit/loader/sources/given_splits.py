@@ -1,0 +1,193 @@
+"""The splits, class ids and held-out samples that `--data` makes of class folders or tables."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from toolkit.errors import DataError, suggest
+from toolkit.loader.sources.build import build_reader
+from toolkit.loader.sources.groups import groups_of, point_out_groups
+from toolkit.loader.sources.held_out import hold_out, hold_out_groups, joined
+from toolkit.loader.sources.labels import are_names, in_class_order
+from toolkit.loader.sources.layout import Section
+from toolkit.loader.sources.left_out import say_once
+from toolkit.loader.sources.names import canonical
+from toolkit.loader.sources.samples import Reader, Unlabelled
+
+
+def place_of(section: Mapping[str, Any] | None) -> str | None:
+    """A split's folder or table."""
+    return (section or {}).get("root") or (section or {}).get("file_path")
+
+
+@dataclass
+class GivenSplits:
+    """`known_*` come from an earlier run, and `trained` says that its config was at hand."""
+
+    found: dict[str, Section]
+    seed: int
+    training: bool
+    group: str | None = None
+    encoding: str | None = None
+    known_classes: Sequence[str] = ()
+    known_held_out: Sequence[str] = ()
+    trained: bool = False
+    known_root: str | None = None
+    listed_classes: Sequence[str] = ()
+
+    def sources(self) -> dict[str, Section]:
+        """A DATASET section for each split."""
+        sources = {split: self.found[split] | self._numbering for split in self._readers}
+        if self.held_out:
+            whole = sources["train"]
+            sources |= {"train": whole | {"part": "rest"}, "valid": whole | {"part": "held_out"}}
+        tested = sources.get("test") or sources.get("valid") or (None if self.training else sources["train"])
+        if tested and not self.training and "part" not in tested and self._was_trained_on(tested):
+            say_once(f"{place_of(tested)}: the model was trained on this {self._kind}, so its score there is too good.")
+        return sources | {"test": tested} if tested else sources
+
+    def class_names(self) -> list[str]:
+        """A model keeps its classes in a test. Training takes the data's, and keeps their ids if they are known."""
+        if self._numbering:
+            return list(self._named_ids)
+        names, owner = list(self.known_classes), "the model"
+        if self.training or not names:
+            first = next(iter(self._readers))
+            owner, own = str(place_of(self.found[first])), in_class_order(self._readers[first].labels)
+            names = names if set(map(canonical, names)) == set(own) else own
+        if not self.training and not self.known_classes:
+            say_once(
+                f"No class names are stored, so ids follow the sorted classes of {owner}. "
+                "If the model numbers its classes otherwise, set DATASET.label_list."
+            )
+        valid, readers = set(map(canonical, names)), list(self._readers.values())
+        for reader in readers if self.training else readers[-1:]:
+            for row, label in enumerate(reader.labels):
+                if label not in valid:
+                    remedy = "Rename or remove the folder." if self._kind == "folder" else "Correct or remove the row."
+                    raise DataError(
+                        f"{reader.origin(row)}: {owner} has no class '{label}'. {suggest(label, names)} {remedy}"
+                    )
+        if len(names) < 2:
+            raise DataError(f"{owner}: its only class is '{names[0]}'. It needs samples of two or more classes.")
+        return names
+
+    @cached_property
+    def held_out(self) -> list[str] | None:
+        """The training samples that stand in for a validation set."""
+        if "train" not in self._readers or "valid" in self._readers:
+            return None
+        if not set(map(canonical, self.known_held_out)).isdisjoint(self._keys):
+            return self._carried_over()
+        tested = not self.training and "test" not in self._readers
+        if tested and self.known_held_out and self._was_trained_on(self.found["train"]):
+            raise DataError(
+                f"{self.known_root}: the model was trained on this {self._kind}, and none of the samples held out "
+                f"for its test is there, such as {self.known_held_out[0]}. Put them back, or test other data."
+            )
+        if not self.training and (self.trained or self.known_held_out):
+            return None  # The model was trained on other data, so all of this can test it.
+        return self._drawn() or None
+
+    def _drawn(self) -> list[str]:
+        labels = self._readers["train"].labels
+        if self._groups is None:
+            drawn = hold_out(self._keys, labels, self.seed)
+            point_out_groups(self._keys, set(drawn))
+        elif not (drawn := hold_out_groups(self._keys, labels, self._groups, self.seed)):
+            say_once(
+                f"{place_of(self.found['train'])}: no group or recording can be held out without taking a whole class "
+                "from training, so there is no validation set. Record each class in two or more."
+            )
+        return drawn
+
+    def _carried_over(self) -> list[str]:
+        """The earlier run's held-out samples. Training adds a share of each class that is new since then."""
+        if self.known_root and not self._was_trained_on(self.found["train"]):
+            rename = "move its class folders into a folder named test" if self._kind == "folder" else "name it test.csv"
+            say_once(
+                f"{place_of(self.found['train'])} has file names in common with {self.known_root}, so it counts as a "
+                f"copy, and the same samples are held out. To test on all of it, {rename}."
+            )
+        kept = list(map(canonical, self.known_held_out))
+        if not self.training:
+            return kept
+        labels = self._readers["train"].labels
+        if self._groups is not None:
+            return self._with_their_groups(set(kept), self._groups)
+        if not self.known_classes:
+            return kept
+        classes, known = dict(zip(self._keys, labels, strict=True)), set(map(canonical, self.known_classes))
+        if self._kind == "folder":
+            present = set(labels)
+            kept = [key for key in kept if key.partition("/")[0] in present]
+        new = [] if self._numbering else [key for key in self._drawn() if classes[key] not in known]
+        return list(dict.fromkeys(kept + new))
+
+    def _with_their_groups(self, held: set[str], groups: Sequence[str]) -> list[str]:
+        ids = joined(self._keys, groups).tolist()
+        taken = {group for key, group in zip(self._keys, ids, strict=True) if key in held}
+        whole = list(dict.fromkeys(key for key, group in zip(self._keys, ids, strict=True) if group in taken))
+        if len(whole) <= 2 * len(held) and len(taken) < len(set(ids)):
+            return whole
+        say_once(
+            "The samples held out earlier are not whole groups, so others are drawn. "
+            "Weights from that run have been trained on some of them."
+        )
+        return self._drawn()
+
+    def _was_trained_on(self, section: Section) -> bool:
+        if not self.known_root or section.get("split", "train") != "train":
+            return False
+        return os.path.realpath(str(place_of(section))) == os.path.realpath(self.known_root)
+
+    @property
+    def _kind(self) -> str:
+        return "folder" if "root" in next(iter(self.found.values())) else "table"
+
+    @property
+    def _named_ids(self) -> Sequence[str]:
+        return self.listed_classes if self.training else self.known_classes
+
+    @cached_property
+    def _numbering(self) -> Section:
+        """Numbers in a table are ids where the classes have names from elsewhere, and else they are the names."""
+        labels, names = next(iter(self._readers.values())).labels, self._named_ids
+        if self._kind == "folder" or are_names(labels) or not are_names(names):
+            return {}
+        numbers = set(map(int, labels))
+        if self.training and len(numbers) != len(names):
+            return {}
+        return {"ids": True, "label_offset": int(min(numbers) == 1 and max(numbers) == len(names))}
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        reader = self._readers["train"]
+        return [reader.key(row) for row in range(len(reader.labels))]
+
+    @cached_property
+    def _groups(self) -> Sequence[str] | None:
+        repeats = len(set(self._keys)) < len(self._keys)
+        return groups_of(self._readers["train"], self.group) or (self._keys if repeats else None)
+
+    @cached_property
+    def _readers(self) -> dict[str, Reader]:
+        """A competition's test set comes without labels, or in one folder that is named after no class."""
+        readers: dict[str, Reader] = {}
+        for split, section in self.found.items():
+            try:
+                reader = build_reader(section | {"list_encoding": self.encoding}, "--data")
+                own = set(reader.labels)
+                if split == "test" and readers and len(own) == 1:
+                    known = {*next(iter(readers.values())).labels, *map(canonical, self.known_classes)}
+                    if own.isdisjoint(known):
+                        raise Unlabelled(f"{place_of(section)}: '{min(own)}' is not a class.")
+                reader.require_files()
+                readers[split] = reader
+            except Unlabelled:
+                if split != "test" or not readers:
+                    raise
+                say_once(f"{place_of(section)} has no labels, so it is left out. --predict can label its files.")
+        return readers

@@ -1,0 +1,81 @@
+"""The part of the training data that stands in for a validation set."""
+
+import os
+import warnings
+import zlib
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from toolkit.errors import DataError
+from toolkit.loader.seeds import Purpose, generator
+from toolkit.loader.sources.left_out import LeftOut, say_once
+from toolkit.loader.sources.names import canonical
+from toolkit.loader.sources.samples import Reader
+
+HELD_OUT_SHARE = 0.2
+MOST_HELD_OUT = 5000  # Their paths are stored in the config.
+
+
+def hold_out(keys: Sequence[str], labels: Sequence[str], seed: int) -> list[str]:
+    """A share of each class: at least one sample, unless that is all it has."""
+    share, classes = min(HELD_OUT_SHARE, MOST_HELD_OUT / len(keys)), defaultdict(list)
+    for key, label in zip(keys, labels, strict=True):
+        classes[label].append(key)
+    chosen = []
+    for name, samples in classes.items():
+        count = min(max(round(share * len(samples)), 1), len(samples) - 1)
+        rng = generator(seed, Purpose.HOLD_OUT, zlib.crc32(os.fsencode(name)))
+        chosen += [samples[place] for place in sorted(rng.choice(len(samples), count, replace=False))]
+    return chosen
+
+
+def hold_out_groups(keys: Sequence[str], labels: Sequence[str], groups: Sequence[str], seed: int) -> list[str]:
+    """Whole groups, with about that share of each class. Every class keeps a sample to train on."""
+    from sklearn.model_selection import StratifiedGroupKFold
+
+    ids, classes = joined(keys, groups), np.unique(labels, return_inverse=True)[1]
+    sizes, count = np.bincount(classes), int(ids.max()) + 1
+    if (folds := min(round(1 / HELD_OUT_SHARE), count, int(sizes.max()))) < 2:
+        return []
+    ids = generator(seed, Purpose.HOLD_OUT).permutation(count)[ids]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Of a class with fewer samples than there are folds.
+        choices = [rows for _, rows in StratifiedGroupKFold(folds).split(ids, classes, ids)]
+    for place, rows in enumerate(choices):
+        lost = np.bincount(classes[rows], minlength=len(sizes)) == sizes
+        choices[place] = rows[~np.isin(ids[rows], ids[lost[classes]])]
+    best = max(choices, key=lambda rows: (len(set(classes[rows])), -abs(len(rows) - HELD_OUT_SHARE * len(keys))))
+    if len(best) > MOST_HELD_OUT:
+        best = best[ids[best] <= np.sort(ids[best])[MOST_HELD_OUT]]
+    return list(dict.fromkeys(keys[row] for row in best))
+
+
+def joined(keys: Sequence[str], groups: Sequence[str]) -> np.ndarray:
+    """A number for each sample's group. Groups that appear in one recording share theirs."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    own, recordings = (np.unique(names, return_inverse=True)[1] for names in (groups, keys))
+    links = coo_array((np.ones(len(own)), (own, recordings + len(own))), shape=(2 * len(own),) * 2)
+    return np.unique(connected_components(links, directed=False)[1][own], return_inverse=True)[1]
+
+
+def rows_of_part(reader: Reader, held_out: Collection[str], place: object) -> tuple[np.ndarray, list[LeftOut]]:
+    """The reader's samples that belong to its `part`, and what is left out of that."""
+    if reader.part == "all":
+        return np.arange(len(reader.labels)), list(reader.left_out)
+    keys, wanted = [reader.key(row) for row in range(len(reader.labels))], set(map(canonical, held_out))
+    held = np.array([key in wanted for key in keys])
+    if reader.part == "rest":
+        groups = reader.groups or keys
+        taken = {groups[row] for row in np.flatnonzero(held)}
+        kin = np.array([group in taken for group in groups]) & ~held
+        barred = [LeftOut(reader.path(row), "of a group that is held out") for row in np.flatnonzero(kin).tolist()]
+        return np.flatnonzero(~held & ~kin), [*reader.left_out, *barred]
+    if not held.any():
+        raise DataError(f"{place}: none of the samples in DATASET.held_out is there. Put them back.")
+    if gone := wanted.difference(keys):
+        say_once(f"{place}: {len(gone)} held-out samples are no longer there, such as {min(gone)}.")
+    return np.flatnonzero(held), []

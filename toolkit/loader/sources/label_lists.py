@@ -1,0 +1,88 @@
+"""Files that name the classes in the order of their ids."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from toolkit.errors import DataError
+from toolkit.loader.sources.left_out import say_once
+from toolkit.loader.sources.names import canonical
+from toolkit.loader.sources.rows import SEPARATORS, unquoted
+from toolkit.loader.sources.text import is_comment, numbered_lines, raw_lines
+from toolkit.target import Target
+
+_ID = r"""["']?(?P<id>\d{1,9})(?:[.,]0*)?["']?"""
+_ID_AND_NAME = re.compile(rf"{_ID}[:{SEPARATORS}]+(?P<name>.+)")
+_NAME_AND_ID = re.compile(rf"(?P<name>.*[^:={SEPARATORS}])[:={SEPARATORS}]+{_ID}")
+_LONGEST_JSON_LINE = 1 << 24
+
+_Named = tuple[str, int, str]  # Where it is written, the id and the name.
+
+
+def read_label_list(file: Path, encoding: str | None = None) -> list[str]:
+    """Names alone, or each with an id that counts from 0 or 1. Classes that share a name get their ids added."""
+    text = "".join(raw_lines(file, encoding, _LONGEST_JSON_LINE))
+    is_json = file.suffix.lower() == ".json" or re.match(r'\s*(\{|\[\s*["{\[])', text)
+    names = _of_json(file, text) if is_json else _of_lines(file, encoding)
+    if not names:
+        raise DataError(f"{file}: it names no classes. Each line should hold an id and a name, as in '0 abseiling'.")
+    return Target.of([canonical(name.replace("\xa0", " ")) for name in names]).class_names
+
+
+def _of_lines(file: Path, encoding: str | None) -> list[str]:
+    stripped = ((number, line.strip(SEPARATORS)) for number, line in numbered_lines(file, encoding))
+    lines = [(number, line) for number, line in stripped if line.strip(SEPARATORS + '"') and not is_comment(line)]
+    for form in (_ID_AND_NAME, _NAME_AND_ID):
+        matches = [form.fullmatch(line) for _, line in lines]
+        found = [match for match in matches if match]
+        if len(found) <= len(lines) / 2:
+            continue
+        # `level 1` and `level 2` are names, and so are `Boeing 747` and `Airbus 380`.
+        if form is _NAME_AND_ID and (
+            len({match["name"] for match in found}) <= len(found) / 2 or min(int(match["id"]) for match in found) > 1
+        ):
+            break
+        named = []
+        for (number, line), match in zip(lines, matches, strict=True):
+            if match:
+                named.append((f"{file}, line {number}", int(match["id"]), unquoted(match["name"])))
+            elif named:
+                raise DataError(f"{file}, line {number}: expected an id and a name, but found '{line[:200]}'.")
+            elif not re.search(r"(?i)\b(id|index|name|label|class|sep)", line):
+                say_once(f"{file}, line {number}: '{line[:200]}' is taken for a title, and skipped.")
+        return _in_id_order(file, named)
+    return [unquoted(line) for _, line in lines]
+
+
+def _of_json(file: Path, text: str) -> list[str]:
+    """A list of names, or a map with the ids on either side, which may lie under Hugging Face's `id2label`."""
+    try:
+        content: Any = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{file}: this is not valid JSON ({error}).") from error
+    if isinstance(content, dict):
+        content = content.get("id2label", content)
+    if isinstance(content, list) and all(isinstance(name, str) for name in content):
+        return content
+    pairs = list(content.items()) if isinstance(content, dict) else []
+    # Keras writes ImageNet's as {"0": ["n01440764", "tench"]}.
+    pairs = [(key, value[-1] if isinstance(value, list) and value else value) for key, value in pairs]
+    by_key = [(key, value) for key, value in pairs if isinstance(value, str)]
+    for side in (by_key, [(str(value), key) for key, value in pairs]):
+        if pairs and len(side) == len(pairs) and all(re.fullmatch(r"\d{1,9}", number) for number, _ in side):
+            return _in_id_order(file, [(str(file), int(number), name) for number, name in side])
+    raise DataError(f'{file}: expected JSON such as ["cat", "dog"], {{"cat": 0, "dog": 1}} or {{"0": "cat"}}.')
+
+
+def _in_id_order(file: Path, named: list[_Named]) -> list[str]:
+    names: dict[int, str] = {}
+    for place, number, name in named:
+        if number in names:
+            raise DataError(f"{place}: id {number} is already '{names[number]}'.")
+        names[number] = name
+    first = min(min(names), 1)
+    ids = range(first, first + len(names))
+    if missing := [number for number in ids if number not in names]:
+        raise DataError(f"{file}: no line has id {missing[0]}. The ids must count from 0 or 1 without a gap.")
+    return [names[number] for number in ids]

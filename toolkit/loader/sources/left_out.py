@@ -1,0 +1,37 @@
+"""What was found and is not used, and telling the user so."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+logger = logging.getLogger(__name__)
+
+_MOST_NAMED = 3
+
+
+class LeftOut(NamedTuple):
+    """A file or a row. `why` describes any number of them, as in "videos, which an image model cannot take"."""
+
+    place: str
+    why: str
+
+
+def reasons(left_out: Iterable[LeftOut]) -> list[str]:
+    """A sentence for each reason, with the count and the first few places."""
+    places = defaultdict(list)
+    for place, why in left_out:
+        places[why].append(place)
+    return [f"{len(own)} left out ({why}): {some(own)}" for why, own in places.items()]
+
+
+def some(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
+
+
+@lru_cache(maxsize=256)
+def say_once(message: str, level: int = logging.WARNING) -> None:
+    """A run opens its data several times."""
+    logger.log(level, "%s", message)

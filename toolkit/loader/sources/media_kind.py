@@ -1,0 +1,60 @@
+"""Whether data that comes without a config is for an image model or a video model."""
+
+import os
+from collections import Counter
+
+import numpy as np
+
+from toolkit.errors import DataError
+from toolkit.loader.media.source import IMAGE_SUFFIXES, ImageSource
+from toolkit.loader.sources.build import build_reader
+from toolkit.loader.sources.layout import Section
+from toolkit.loader.sources.walk import COMPANION, Walk, entries
+
+_LOOKED_AT = 8
+_FEWEST_FRAMES = 3
+_PHOTOS_FOR_A_STRAY_VIDEO = 10
+
+
+def mostly_images(section: Section) -> bool:
+    """A video model takes photos too, so it is chosen unless the videos are strays."""
+    if "root" not in section:
+        reader = build_reader(section, "--data")
+        suffixes = (os.path.splitext(reader.path(row))[1].lower() for row in range(len(reader.labels)))
+        return not reader.ranges and all(suffix in IMAGE_SUFFIXES - {".gif"} for suffix in suffixes)
+    as_clips, as_images = Walk(images=False), Walk(images=True)
+    for folder in entries(section["root"])[0]:
+        as_clips.add(folder, is_class=True)
+        as_images.add(folder, is_class=True)
+    pictures, clips = as_images.samples, len(as_clips.samples) - as_clips.photos
+    if not pictures:
+        if not clips:
+            build_reader(section, "--data")  # Raises the reason.
+        return False
+    in_folder = Counter(os.path.dirname(path) for path in pictures)
+    frame_folders = [clip for clip in as_clips.samples if clip in in_folder]
+    if not clips or 2 * len(frame_folders) < clips:
+        # The video of a Live Photo adds nothing that an image model would miss.
+        paired = sum(why == COMPANION for _, why in as_clips.left_out)
+        return as_clips.photos > max(_PHOTOS_FOR_A_STRAY_VIDEO * (clips - paired), clips)
+    in_clips = sum(in_folder[clip] for clip in frame_folders)
+    return 2 * in_clips < len(pictures) or not _look_like_frames(frame_folders, pictures)
+
+
+def _look_like_frames(folders: list[str], pictures: list[str]) -> bool:
+    """A frame resembles the next one, which a photograph filed beside another does not."""
+    likenesses = []
+    for folder in folders[:: max(1, len(folders) // _LOOKED_AT)]:
+        paths = [path for path in pictures if os.path.dirname(path) == folder]
+        if len(paths) < _FEWEST_FRAMES:
+            likenesses.append(0.0)
+            continue
+        try:
+            first, second = (ImageSource(path).read([0])[0].astype(np.float32) for path in paths[len(paths) // 2 :][:2])
+        except DataError:
+            continue
+        alike = (
+            first.shape == second.shape and np.abs(first - second).mean() <= 0.75 * np.abs(first - first.mean()).mean()
+        )
+        likenesses.append(float(alike))
+    return not likenesses or 2 * sum(likenesses) >= len(likenesses)

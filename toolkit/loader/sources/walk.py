@@ -1,0 +1,127 @@
+"""The samples that a folder holds at any depth, for training and for predicting alike."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from toolkit.errors import DataError
+from toolkit.loader.media.source import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from toolkit.loader.sources.left_out import LeftOut, reasons, say_once
+
+COMPANION = "pictures that belong to a video beside them"
+SKELETON = "arrays, such as skeletons, which cannot be read yet"
+_SYSTEM_NAMES = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "Icon\r"}
+# Notes, and what cameras and file managers write beside a picture.
+_OF_NO_MATTER = {".txt", ".md", ".db", ".ini", ".xmp", ".aae", ".thm"}
+_COVERS = {"cover", "folder", "poster", "preview", "thumb", "thumbnail"}
+_WORD_END = re.compile(r"[\W_]|$")
+
+
+@dataclass
+class Walk:
+    """Every file ends in `samples`, in a sample that is a folder of frames, or in `left_out`, unless it cannot matter.
+
+    `photos` counts the samples of a video model that are single pictures. `faults` are folders that cannot be read.
+    """
+
+    images: bool
+    samples: list[str] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
+    faults: list[DataError] = field(default_factory=list)
+    photos: int = 0
+
+    def add(self, folder: str, is_class: bool = False, above: tuple[str, ...] = ()) -> "Walk":
+        """A folder of nothing but pictures is one clip to a video model, unless it `is_class`."""
+        real = os.path.realpath(folder)
+        if real in above:  # A link to a folder that holds it.
+            return self
+        try:
+            folders, files = entries(folder)
+        except DataError as error:
+            self.faults.append(error)
+            return self
+        pictures, videos = self._media(files)
+        start = len(self.samples)
+        self.samples += pictures if self.images else videos
+        for subfolder in folders:
+            self.add(subfolder, above=(*above, real))
+        clips = len(self.samples) - start
+        if self.images:
+            self._leave(videos, "videos, which an image model cannot take")
+        elif pictures and not clips and not is_class:
+            self.samples.append(folder)
+        elif clips == 1 and not is_class:
+            self._leave(pictures, COMPANION)
+        else:
+            self._add_photos(pictures, {_stem(path) for path in videos} | set(map(os.path.basename, folders)))
+        return self
+
+    def _media(self, files: list[str]) -> tuple[list[str], list[str]]:
+        pictures, videos, gifs = [], [], []
+        for path in files:
+            suffix = os.path.splitext(path)[1].lower()
+            if suffix == ".gif":
+                gifs.append(path)
+            elif suffix in IMAGE_SUFFIXES:
+                pictures.append(path)
+            elif suffix in VIDEO_SUFFIXES:
+                videos.append(path)
+            elif suffix not in _OF_NO_MATTER:
+                self._leave([path], SKELETON if suffix in (".npy", ".npz") else "neither images nor videos")
+        # A GIF may be a video or an image. Among other images it is a stray: a preview, or a site's error picture.
+        if len(gifs) <= len(pictures):
+            self._leave(gifs, "GIFs among other images")
+            return pictures, videos
+        return (sorted(pictures + gifs), videos) if self.images else (pictures, sorted(videos + gifs))
+
+    def _add_photos(self, pictures: list[str], clips: set[str]) -> None:
+        """A thumbnail, a Live Photo's still or an extracted frame has a name that starts with its clip's."""
+        for path in pictures:
+            stem = _stem(path)
+            named_after = any(stem[: end.start()] in clips for end in _WORD_END.finditer(stem))
+            if named_after or (clips and stem.lower() in _COVERS):
+                self._leave([path], COMPANION)
+            else:
+                self.samples.append(path)
+                self.photos += 1
+
+    def _leave(self, paths: list[str], why: str) -> None:
+        self.left_out += [LeftOut(path, why) for path in paths]
+
+
+def entries(folder: str | os.PathLike[str]) -> tuple[list[str], list[str]]:
+    """The paths of the visible subfolders and files, in an order that is the same everywhere."""
+    folders: list[str] = []
+    files: list[str] = []
+    try:
+        with os.scandir(folder) as found:
+            for entry in found:
+                if entry.name[0] != "." and entry.name not in _SYSTEM_NAMES:
+                    (folders if entry.is_dir() else files).append(entry.path)
+    except OSError as error:
+        raise DataError(f"{folder}: this folder cannot be read ({error.strerror}).") from error
+    return sorted(folders), sorted(files)
+
+
+def may_matter(path: str) -> bool:
+    return os.path.splitext(path)[1].lower() not in _OF_NO_MATTER
+
+
+def find_inputs(path: str, images: bool) -> Iterator[str | DataError]:
+    """A file itself, or all that a folder holds. A fault is yielded, so that the rest go on."""
+    if not os.path.isdir(path):
+        yield path
+        return
+    found = Walk(images).add(path)
+    for reason in reasons(found.left_out):
+        say_once(f"{path}: {reason}.")
+    yield from found.faults
+    yield from sorted(found.samples, key=lambda sample: sample.split(os.sep))
+    if not found.samples and not found.faults:
+        wanted = "images" if images else "videos or frames"
+        yield DataError(f"{path}: the folder holds no {wanted}. Check the path, or name the files themselves.")
+
+
+def _stem(path: str) -> str:
+    return os.path.splitext(os.path.basename(path))[0]
