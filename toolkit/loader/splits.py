@@ -1,7 +1,6 @@
 """What tasks ask of a config's data: its target, and an opened split."""
 
 import logging
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,11 +12,10 @@ from toolkit.errors import ConfigError, DataError
 from toolkit.loader.batch import Failure
 from toolkit.loader.build import build_dataset
 from toolkit.loader.dataset import Dataset
-from toolkit.loader.sources.build import build_reader, listed_names
+from toolkit.loader.sources.build import build_reader, listed_names, require_label_list_to_agree
 from toolkit.loader.sources.groups import groups_of
 from toolkit.loader.sources.left_out import reasons, say_once, some
 from toolkit.loader.sources.listed import ListedFiles
-from toolkit.loader.sources.names import canonical
 from toolkit.runtime.log import printable
 from toolkit.target import Target
 
@@ -41,21 +39,9 @@ def read_target(cfg: Config, from_data: bool = True) -> Target:
 def stated_names(cfg: Config) -> tuple[list[str], str]:
     """The class names that the config gives, and where it does."""
     if names := cfg.DATASET.get("class_names"):
-        require_label_list_to_agree(cfg, names, "DATASET.class_names, which a trained model's config holds too,")
+        require_label_list_to_agree(cfg.DATASET, names, "DATASET.class_names, or the trained model,")
         return list(names), "DATASET.class_names"
     return listed_names(cfg.DATASET), cfg.DATASET.get("label_list", "")
-
-
-def require_label_list_to_agree(cfg: Config, names: Sequence[str], owner: str) -> None:
-    """Only a list that the user names is read, never one that weights do. An old run's list may be gone."""
-    file = cfg.DATASET.get("label_list")
-    if not (names and file and cfg.DATASET.source_of("label_list") and os.path.isfile(os.path.expanduser(file))):
-        return
-    if (listed := listed_names(cfg.DATASET)) != list(map(canonical, names)):
-        raise ConfigError(
-            f"{file} lists the classes {listed!r:.200}, but {owner} has {list(names)!r:.200}. "
-            "Give the list the same names in the same order, or remove DATASET.label_list."
-        )
 
 
 def open_split(cfg: Config, split: str, target: Target | None = None, held_out: list[str] | None = None) -> Dataset:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 from toolkit import DataError
 from toolkit.loader.given_data import holds_images
@@ -44,6 +45,16 @@ def test_photos_among_videos_are_samples_unless_they_belong_to_one(tmp_path):
     assert keys(tmp_path, False) == ["a/v1.mp4", "a/v10.jpg", "b/x/v.mp4", "b/photo.png"]
     assert left_out(tmp_path, False) == ["a/v1.jpg", "a/v1_0001.jpg", "b/x/0001.jpg"]
     assert left_out(tmp_path, True) == ["a/v1.mp4", "b/x/v.mp4"]
+    assert "b/film.mp4" in keys(touch(tmp_path, "b/film.mp4"), True)
+
+
+def test_stacks_of_pages_are_videos(tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        first, *rest = (Image.new("L", (8, 8), shade) for shade in range(3))
+        first.save(tmp_path / name / "stack.tif", save_all=True, append_images=rest)
+    assert not holds_images(tmp_path)
+    assert keys(tmp_path, False) == keys(tmp_path, True) == ["a/stack.tif", "b/stack.tif"]
 
 
 @pytest.mark.parametrize(

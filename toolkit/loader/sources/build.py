@@ -1,6 +1,7 @@
 """From one split of a config to its Samples."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,10 @@ from toolkit.loader.sources.groups import groups_of
 from toolkit.loader.sources.held_out import rows_of_part
 from toolkit.loader.sources.label_lists import read_label_list
 from toolkit.loader.sources.labels import Labelling, point_out_spellings
+from toolkit.loader.sources.names import canonical
 from toolkit.loader.sources.samples import Reader, Samples, UsersDataset, UsersReader, as_list
 from toolkit.registry import DATASETS
+from toolkit.target import Target
 
 
 def build_reader(source: Mapping[str, Any], where: str) -> Reader:
@@ -41,6 +44,7 @@ def read_samples(source: Mapping[str, Any], where: str, count_key: str) -> Sampl
     own, count = reader.class_names, source.get("num_classes")
     named = own is not None and isinstance(labels[0], str)
     names = source.get("class_names") or listed_names(source)
+    require_label_list_to_agree(source, names, "the model")
     if not names and own and named and source.get("test_mode") and count and len(own) < count:
         raise DataError(
             f"{where} names {len(own)} of the {count} classes, so their ids are unknown. "
@@ -58,3 +62,15 @@ def listed_names(section: Mapping[str, Any]) -> list[str]:
         return []
     encoding = section.get("list_encoding" if "format" in section else "encoding")
     return read_label_list(Path(section["label_list"]).expanduser(), encoding)
+
+
+def require_label_list_to_agree(section: Mapping[str, Any], names: Sequence[str], owner: str) -> None:
+    """A list that is gone contradicts nothing, so an old run's config.yaml still works without it."""
+    file = section.get("label_list")
+    if not (names and file and os.path.isfile(os.path.expanduser(file))):
+        return
+    if (listed := listed_names(section)) != Target.of(list(map(canonical, names))).class_names:
+        raise ConfigError(
+            f"{file} lists the classes {listed!r:.200}, but {owner} has {list(names)!r:.200}. "
+            "Give the list the same names in the same order, or remove label_list."
+        )

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from pydantic import PositiveInt
 
-from toolkit.loader.media.source import ImageSource
 from toolkit.loader.sources.labels import in_class_order
 from toolkit.loader.sources.left_out import LeftOut, say_once
 from toolkit.loader.sources.names import canonical
@@ -28,7 +27,7 @@ class FolderDataset(Reader):
         num_ensemble_views: PositiveInt = 1,
         num_spatial_crops: PositiveInt = 1,
     ) -> None:
-        self.root, self.images, self.part = Path(os.path.expanduser(root)), images, part
+        self.root, self.part = Path(os.path.expanduser(root)), part
         folders, files = entries(self.root)
         by_name = {os.path.basename(folder): folder for folder in folders}
         found, empty, self.labels = Walk(images), [], []
@@ -38,7 +37,7 @@ class FolderDataset(Reader):
             empty += [] if count else [name]
         if found.faults:
             raise found.faults[0]
-        if found.photos == len(found.samples):
+        if found.borrowed == len(found.samples):
             raise Unlabelled(f"{self.root}: {_why_empty(folders, found)}")
         if empty:
             say_once(f"{self.root}: these folders hold no samples, and are left out: {', '.join(empty)}.")
@@ -47,7 +46,7 @@ class FolderDataset(Reader):
         self.left_out = found.left_out + [LeftOut(file, "in no class folder") for file in files if may_matter(file)]
 
     def origin(self, index: int) -> str:
-        return str(self.root / self.key(index).partition("/")[0])
+        return str(self.root / self.folder(index))
 
     def path(self, index: int) -> str:
         return self._paths[index]
@@ -55,8 +54,12 @@ class FolderDataset(Reader):
     def key(self, index: int) -> str:
         return canonical(self._paths[index][self._start :]).replace(os.sep, "/")
 
+    def folder(self, index: int) -> str:
+        """The class's name as the disk spells it."""
+        return self._paths[index][self._start :].partition(os.sep)[0]
+
     def load(self, index: int) -> Content:
-        return ImageSource(self.path(index)) if self.images else self.path(index)
+        return self.path(index)
 
 
 def _why_empty(folders: list[str], found: Walk) -> str:

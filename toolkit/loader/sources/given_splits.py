@@ -8,6 +8,7 @@ from typing import Any
 
 from toolkit.errors import DataError, suggest
 from toolkit.loader.sources.build import build_reader
+from toolkit.loader.sources.class_folders import FolderDataset
 from toolkit.loader.sources.groups import groups_of, point_out_groups
 from toolkit.loader.sources.held_out import hold_out, hold_out_groups, joined
 from toolkit.loader.sources.labels import are_names, in_class_order
@@ -92,9 +93,11 @@ class GivenSplits:
         return self._drawn() or None
 
     def _drawn(self) -> list[str]:
-        labels = self._readers["train"].labels
+        reader = self._readers["train"]
+        labels = reader.labels
         if self._groups is None:
-            drawn = hold_out(self._keys, labels, self.seed)
+            names = list(map(reader.folder, range(len(labels)))) if isinstance(reader, FolderDataset) else labels
+            drawn = hold_out(self._keys, names, self.seed)
             point_out_groups(self._keys, set(drawn))
         elif not (drawn := hold_out_groups(self._keys, labels, self._groups, self.seed)):
             say_once(

@@ -12,7 +12,7 @@ _MOST_NAMED = 3
 
 
 class LeftOut(NamedTuple):
-    """A file or a row. `why` describes any number of them, as in "videos, which an image model cannot take"."""
+    """A file or a row. `why` describes any number of them, as in "neither images nor videos"."""
 
     place: str
     why: str

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from pydantic import NonNegativeInt, PositiveInt
 
 from toolkit.errors import DataError
-from toolkit.loader.media.source import FrameFolderSource, ImageSource
+from toolkit.loader.media.source import FrameFolderSource
 from toolkit.loader.sources.labels import are_names, as_number, in_class_order
 from toolkit.loader.sources.left_out import LeftOut, say_once
 from toolkit.loader.sources.lists import Listing, list_entries, read_list
@@ -167,11 +167,8 @@ class SFVideoDataset(VideoDataset):
 
 
 @DATASETS.register()
-class ImageDataset(ListedFiles):
+class ImageDataset(VideoDataset):
     images = True
-
-    def load(self, index: int) -> Content:
-        return ImageSource(self.path(index))
 
 
 @DATASETS.register()
@@ -200,9 +197,6 @@ class TableDataset(SFVideoDataset):
     @cached_property
     def class_names(self) -> list[str] | None:  # type: ignore[override]
         return None if self.ids else in_class_order(self.labels)
-
-    def load(self, index: int) -> Content:
-        return ImageSource(self.path(index)) if self.images else self.path(index)
 
 
 @DATASETS.register()

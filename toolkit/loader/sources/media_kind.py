@@ -6,11 +6,13 @@ from collections import Counter
 import numpy as np
 
 from toolkit.errors import DataError
-from toolkit.loader.media.source import IMAGE_SUFFIXES, ImageSource
+from toolkit.loader.media.kinds import IMAGE_SUFFIXES
+from toolkit.loader.media.source import ImageSource
 from toolkit.loader.sources.build import build_reader
 from toolkit.loader.sources.layout import Section
-from toolkit.loader.sources.walk import COMPANION, Walk, entries
+from toolkit.loader.sources.walk import COMPANION, Walk, entries, moving
 
+_PHOTO_SUFFIXES = IMAGE_SUFFIXES - {".gif"}
 _LOOKED_AT = 8
 _FEWEST_FRAMES = 3
 _PHOTOS_FOR_A_STRAY_VIDEO = 10
@@ -20,14 +22,16 @@ def mostly_images(section: Section) -> bool:
     """A video model takes photos too, so it is chosen unless the videos are strays."""
     if "root" not in section:
         reader = build_reader(section, "--data")
-        suffixes = (os.path.splitext(reader.path(row))[1].lower() for row in range(len(reader.labels)))
-        return not reader.ranges and all(suffix in IMAGE_SUFFIXES - {".gif"} for suffix in suffixes)
+        paths = [reader.path(row) for row in range(len(reader.labels))]
+        pictures = [path for path in paths if os.path.splitext(path)[1].lower() in _PHOTO_SUFFIXES]
+        photos = len(pictures) - len(moving(pictures))
+        return not reader.ranges and photos > _PHOTOS_FOR_A_STRAY_VIDEO * (len(paths) - photos)
     as_clips, as_images = Walk(images=False), Walk(images=True)
     for folder in entries(section["root"])[0]:
         as_clips.add(folder, is_class=True)
         as_images.add(folder, is_class=True)
-    pictures, clips = as_images.samples, len(as_clips.samples) - as_clips.photos
-    if not pictures:
+    pictures, clips = as_images.samples, len(as_clips.samples) - as_clips.borrowed
+    if len(pictures) == as_images.borrowed:
         if not clips:
             build_reader(section, "--data")  # Raises the reason.
         return False
@@ -36,7 +40,7 @@ def mostly_images(section: Section) -> bool:
     if not clips or 2 * len(frame_folders) < clips:
         # The video of a Live Photo adds nothing that an image model would miss.
         paired = sum(why == COMPANION for _, why in as_clips.left_out)
-        return as_clips.photos > max(_PHOTOS_FOR_A_STRAY_VIDEO * (clips - paired), clips)
+        return as_clips.borrowed > max(_PHOTOS_FOR_A_STRAY_VIDEO * (clips - paired), clips)
     in_clips = sum(in_folder[clip] for clip in frame_folders)
     return 2 * in_clips < len(pictures) or not _look_like_frames(frame_folders, pictures)
 

@@ -7,7 +7,7 @@ line to line. So a line is cut at its surest landmark: a closing quote, a media 
 import re
 from functools import lru_cache
 
-from toolkit.loader.media.source import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from toolkit.loader.media.kinds import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 
 Row = tuple[str, str]
 

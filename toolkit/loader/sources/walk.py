@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from toolkit.errors import DataError
-from toolkit.loader.media.source import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from toolkit.loader.media.kinds import EITHER_SUFFIXES, IMAGE_SUFFIXES, VIDEO_SUFFIXES, kind_of, needs_ffmpeg
 from toolkit.loader.sources.left_out import LeftOut, reasons, say_once
 
 COMPANION = "pictures that belong to a video beside them"
@@ -22,14 +23,15 @@ _WORD_END = re.compile(r"[\W_]|$")
 class Walk:
     """Every file ends in `samples`, in a sample that is a folder of frames, or in `left_out`, unless it cannot matter.
 
-    `photos` counts the samples of a video model that are single pictures. `faults` are folders that cannot be read.
+    `borrowed` counts the samples of the other kind: a video model's photos, or an image model's videos.
+    `faults` are folders that cannot be read.
     """
 
     images: bool
     samples: list[str] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
     faults: list[DataError] = field(default_factory=list)
-    photos: int = 0
+    borrowed: int = 0
 
     def add(self, folder: str, is_class: bool = False, above: tuple[str, ...] = ()) -> "Walk":
         """A folder of nothing but pictures is one clip to a video model, unless it `is_class`."""
@@ -47,8 +49,10 @@ class Walk:
         for subfolder in folders:
             self.add(subfolder, above=(*above, real))
         clips = len(self.samples) - start
-        if self.images:
-            self._leave(videos, "videos, which an image model cannot take")
+        if self.images and is_class:
+            self._add_videos(videos, set(map(_stem, pictures)))
+        elif self.images:
+            self._leave(videos, "videos, where the model is for images")
         elif pictures and not clips and not is_class:
             self.samples.append(folder)
         elif clips == 1 and not is_class:
@@ -69,6 +73,8 @@ class Walk:
                 videos.append(path)
             elif suffix not in _OF_NO_MATTER:
                 self._leave([path], SKELETON if suffix in (".npy", ".npz") else "neither images nor videos")
+        if not self.images and (stacks := moving(pictures)):
+            pictures, videos = [path for path in pictures if path not in stacks], sorted([*videos, *stacks])
         # A GIF may be a video or an image. Among other images it is a stray: a preview, or a site's error picture.
         if len(gifs) <= len(pictures):
             self._leave(gifs, "GIFs among other images")
@@ -84,7 +90,13 @@ class Walk:
                 self._leave([path], COMPANION)
             else:
                 self.samples.append(path)
-                self.photos += 1
+                self.borrowed += 1
+
+    def _add_videos(self, videos: list[str], photos: set[str]) -> None:
+        own = [path for path in videos if _stem(path) not in photos]
+        self._leave([path for path in videos if _stem(path) in photos], "videos that belong to a photo beside them")
+        self.samples += own
+        self.borrowed += len(own)
 
     def _leave(self, paths: list[str], why: str) -> None:
         self.left_out += [LeftOut(path, why) for path in paths]
@@ -102,6 +114,18 @@ def entries(folder: str | os.PathLike[str]) -> tuple[list[str], list[str]]:
     except OSError as error:
         raise DataError(f"{folder}: this folder cannot be read ({error.strerror}).") from error
     return sorted(folders), sorted(files)
+
+
+def moving(pictures: list[str]) -> set[str]:
+    """The animations and stacks of pages. Only files tell, so all are opened only if the first or the last is one."""
+    either = [path for path in pictures if os.path.splitext(path)[1].lower() in EITHER_SUFFIXES]
+    return set(filter(_moves, either)) if any(map(_moves, {*either[:1], *either[-1:]})) else set()
+
+
+def _moves(path: str) -> bool:
+    with suppress(DataError):
+        return not needs_ffmpeg(path) and kind_of(path) == "video"
+    return False
 
 
 def may_matter(path: str) -> bool:
