@@ -19,7 +19,7 @@ from harness import Comparison, Measure, Table, cpu_ms, geometric_mean, interlea
 
 from toolkit import build_dataloader, build_dataset
 from toolkit.loader.dataset import Dataset
-from toolkit.loader.media.source import VIDEO_SUFFIXES
+from toolkit.loader.media.kinds import VIDEO_SUFFIXES
 from toolkit.runtime.cpu import usable_cores
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"

@@ -51,7 +51,7 @@ def test_missing_readings_do_not_flatten_the_rest(tmp_path, dtype, missing):
     tifffile.imwrite(tmp_path / "a.tif", values)
     shown = frames(tmp_path / "a.tif")[0, ..., 0]
     assert (shown[0, 0], shown[12, 0]) == (0, 255)
-    assert np.ptp(shown[20]) >= 120
+    assert np.ptp(shown[20]) >= 160
 
 
 @pytest.mark.parametrize("suffix", ["png", "ppm", "tif"])  # OpenCV compresses a TIFF with LZW.

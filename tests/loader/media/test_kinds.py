@@ -19,10 +19,10 @@ def opened_as_an_upload(path):
     return kind_of(upload), open_source(upload, confined=True)
 
 
-@pytest.mark.parametrize("suffix", sorted(IMAGE_SUFFIXES - {".psd", ".ras", ".pfm", ".ico", ".qoi", ".avif"}))
+@pytest.mark.parametrize("suffix", sorted(IMAGE_SUFFIXES - {".psd", ".ras", ".pfm", ".qoi", ".avif"}))
 def test_one_picture_is_an_image_whatever_its_name(tmp_path, suffix):
     pillow_heif.register_heif_opener()
-    kind, source = opened_as_an_upload(write_image(tmp_path / f"a{suffix}", FRAMES[3]))
+    kind, source = opened_as_an_upload(write_image(tmp_path / f"a{suffix}", FRAMES[3], sizes=[(64, 48)]))
     assert (kind, len(source), frame_number(source.read([0])[0])) == ("image", 1, 3)
 
 

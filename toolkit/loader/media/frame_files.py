@@ -15,6 +15,7 @@ from toolkit.loader.media.kinds import IMAGE_SUFFIXES
 _NUMBER = re.compile(r"([0-9]+)")
 # A minus is a sign only where it cannot be a hyphen, and a dot in a chain such as 12.30.05 is no decimal point.
 _DECIMAL = re.compile(r"((?:(?<![^_ =])-)?(?:(?<![0-9.])[0-9]+\.[0-9]+(?!\.?[0-9])|[0-9]+))")
+_SIGN = re.compile(r"(?<![^_ =])-")
 _COUNTER_AFTER_DOT = re.compile(r"[0-9]\.[0-9]+0(?![0-9])")
 _HASH = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![0-9a-z])(?=[0-9]*[a-f][0-9]*[a-f])[0-9a-f]{16,}")
 _TWELVE_HOURS = re.compile(r"(?<![0-9])([0-9]{1,2})((?:[.:_-][0-9]{2}){2})[\s_]?([ap])m(?![a-z])")
@@ -28,16 +29,17 @@ def frame_names(folder: str, pattern: str | None = None) -> list[str]:
         names = os.listdir(folder)
     except (OSError, ValueError) as error:
         raise DataError(f"{folder}: cannot be read as a frame folder ({cause(error)}).") from error
-    if _are_padded_alike(names) and _is_image(names[0]) and not re.search("(^|[_ =])-", names[0]):
+    if _sort_as_text(names) and _is_image(names[0]):
         return sorted(names)
     frames = list(filter(_name_regex(pattern).fullmatch, names)) if pattern else []
     frames = frames or _main_series(folder, list(filter(_is_image, names)))
-    return _in_order(frames)
+    return sorted(frames) if _sort_as_text(frames) else _in_order(frames)
 
 
-def _are_padded_alike(names: list[str]) -> bool:
+def _sort_as_text(names: list[str]) -> bool:
     """Whether the names differ in their digits alone. Most do, and this is far quicker than parsing each."""
-    return len(set("/".join(names).translate(_DIGITS_TO_ZERO).split("/"))) == 1 and len(names) > 0
+    alike = len(set("/".join(names).translate(_DIGITS_TO_ZERO).split("/"))) == 1 and len(names) > 0
+    return alike and not _SIGN.search(names[0]) and not _TWELVE_HOURS.search(names[0].lower())
 
 
 def _is_image(name: str) -> bool:

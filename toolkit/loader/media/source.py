@@ -14,8 +14,6 @@ from toolkit.loader.media.checks import check_indices, fingerprint
 from toolkit.loader.media.choices import say_once
 from toolkit.loader.media.frame_files import frame_names
 from toolkit.loader.media.images import EncodedImage, clip_levels, measured_frames, shrunk
-from toolkit.loader.media.kinds import IMAGE_SUFFIXES as IMAGE_SUFFIXES
-from toolkit.loader.media.kinds import VIDEO_SUFFIXES as VIDEO_SUFFIXES
 from toolkit.loader.media.kinds import needs_ffmpeg
 from toolkit.loader.media.tones import Levels
 from toolkit.loader.media.video import VideoReader

@@ -54,7 +54,7 @@ class Levels(NamedTuple):
         columns = np.array(list(spreads)).T
         (least, low), (most, high) = np.fmin.reduce(columns[[0, 2]], 1), np.fmax.reduce(columns[[1, 3]], 1)
         black, white = least, most
-        if (margin := (high - low) / 2) > 0:
+        if (margin := (high - low) / 4) > 0:
             black, white = max(least, low - margin), min(most, high + margin)
         flat = not white > black
         for usual in (1, 255) if columns[4].any() else (255, 65535):
@@ -64,8 +64,8 @@ class Levels(NamedTuple):
             return cls(0, 65535)
         say_once(
             path,
-            "its values have more than 8 bits and fill no usual range, so they are stretched from black to white. "
-            "Each image or clip gets its own scale; if absolute values tell the class, convert all to 8 bits on one",
+            "its values have more than 8 bits and fill no usual range. If absolute values tell the class, convert all "
+            "files to 8 bits on one scale, since each image or clip is stretched from its own lowest to highest value",
             f" (here {black:g} to {white:g})",
         )
         return cls(float(black), float(white))

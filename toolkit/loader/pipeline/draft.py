@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from toolkit.errors import DataError
-from toolkit.loader.media.choices import say_once
 from toolkit.loader.pipeline.inputs import ClipShape, Pixels
 from toolkit.loader.pipeline.render import render
 from toolkit.loader.pipeline.view import Filter, View, Window
@@ -140,9 +139,6 @@ class Draft:
     def current_views(self) -> list[View]:
         """The views so far. Without a sampler the source is an image, or its middle frame is read as one."""
         if not self.views:
-            if self.stretch.count > 1:
-                choice = "it has several frames or pages, and the pipeline has no sampler, so the middle one is used"
-                say_once(self.source.path, choice)
             self.pick(np.array([[self.stretch.count // 2]]))
         return self.views
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from toolkit.errors import ConfigError, ReelkitError
+from toolkit.loader.media.choices import say_once
 from toolkit.loader.media.source import ArraySource, FrameSource
 from toolkit.loader.pipeline.draft import Draft
 from toolkit.loader.pipeline.inputs import Clip, ClipShape, Inputs, Pixels
@@ -70,6 +71,7 @@ class Pipeline:
         self.pixel_ops = [op.name for op in ops if isinstance(op, PixelOp | UserOp)]
         """The ops that `plan` cannot describe."""
         end = max((place for place, op in enumerate(ops, 1) if _may_resize(op)), default=len(ops))
+        self._samples = outline.sampled or any(isinstance(op, UserOp) and op.before_sampling for op in ops)
         self._steps = [*ops[:end], _FitToShape(), *ops[end:]]
 
     @property
@@ -115,6 +117,11 @@ class Pipeline:
         self._apply(self._steps, draft)
         if self._arrays:
             return Clip(self._arrays.pack(draft.arrays), self._arrays)
+        if len(source) > 1 and not self._samples and not isinstance(source, ArraySource):
+            say_once(
+                source.path,
+                "it has several frames or pages, and the pipeline has no sampler, so the middle one is used",
+            )
         return Clip(draft.pixels(), draft.layout)
 
     def plan(
