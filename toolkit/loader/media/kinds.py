@@ -27,7 +27,7 @@ EITHER_SUFFIXES = frozenset({".gif", ".png", ".apng", ".webp", ".avif", ".tif", 
 _IMAGE_START = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8|RIFF....WEBP|BM|II[*+]\0|MM\0[*+]|P[1-6f]\s|....ftyp(avi[fs]|hei[cxms]|mif1)"
     rb"|\0\0\0\x0cjP  |\xff\x4f\xff\x51|qoif|8BPS|DDS |\x01\xda|\x59\xa6\x6a\x95"
-    rb"|\x0a[\0\2\3\5]\x01|\0\0\x01\0[^\0]\0|.\0[\2\3\x0a\x0b]\0{5}|.\x01[\1\x09]\0\0",  # PCX, ICO and two kinds of TGA.
+    rb"|\x0a[\0\2\3\5]\x01|\0\0\x01\0[^\0]\0|.\0[\2\3\x0a\x0b]\0{5}|.\x01[\1\x09]\0\0",  # PCX, ICO and TGA.
     re.DOTALL,
 )
 _JPEG_AFTER_JPEG = b"\xff\xd9\xff\xd8\xff"
