@@ -54,10 +54,12 @@ def test_an_entry_of_the_frame_cache_gives_its_frames():
     np.testing.assert_array_equal(frames, [np.full((4, 8, 3), level) for level in (10, 200)])
 
 
-def test_its_export_is_tested_on_a_whole_folder_with_its_own_views_and_a_warning(run, caplog):
+def test_its_export_is_tested_on_a_whole_folder_with_its_own_views_and_a_warning(run, caplog, capsys):
     pytest.importorskip("onnxruntime")
     for index in range(10):
         write_clip(Path("clips", "ab"[index % 2], f"{index}.mp4"), index % 3, seed=index)
+    assert main(["--test", "-w", "run/export"]) == 2
+    assert "Give the samples with --data" in capsys.readouterr().err
     assert main(["--test", "-w", "run/export", "--data", "clips"]) == 0
     assert "run/export does not record its training data" in caplog.text
     tested = predictions_in(run)

@@ -49,7 +49,7 @@ def _export_config(path: Path, overrides: Iterable[str] | None, trusted: bool, r
     folder, graph = open_export(path)
     cfg = graph.description(with_data=reads_data).config
     stored_imports, known = cfg.pop("imports", None), cfg.keys() | _ALWAYS_OPEN
-    cfg = _overridden(cfg, overrides, folder.resolve(), reads_data)
+    cfg = _overridden(cfg, overrides, Path(os.path.abspath(folder)), reads_data)
     if unknown := sorted(cfg.keys() - known):
         raise ConfigError(f"{path} is an export, which has no {unknown[0]} to override. Change it and export again.")
 

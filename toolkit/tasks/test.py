@@ -43,12 +43,8 @@ def test_model(cfg: Config, weights: Location) -> dict[str, Any]:
     start_logging(cfg.log_level)
     description = describe(weights)
     target = description.target_under(cfg, weights, from_data=True)
-    if is_export(weights) and not cfg.DATASET.get("held_out") and not (description.trained_on or {}).get("train"):
-        log.warning(
-            "%s does not record its training data, so all that --data names is tested. If the model was trained on "
-            "any of it, the score is too good. Export its weights again, and their held-out samples are used.",
-            printable(weights),
-        )
+    if is_export(weights) and not (description.trained_on or {}).get("train"):
+        _mind_unknown_training_data(cfg, printable(weights))
     dataset = open_split(cfg, "test", target, description.held_out_under(cfg))
     engine = fastest_engine(open_engine(weights, cfg, target), cfg.compile_test, len(dataset))
     ranks.join()
@@ -62,6 +58,18 @@ def test_model(cfg: Config, weights: Location) -> dict[str, Any]:
 
 # Its name would make pytest collect it from any test module that imports it.
 test_model.__test__ = False  # type: ignore[attr-defined]
+
+
+def _mind_unknown_training_data(cfg: Config, export: str) -> None:
+    split, fact = cfg.DATASET.get("test"), f"{export} does not record its training data"
+    if not split or (split.format == "SFVideoDataset" and "file_path" not in split):  # It holds only the views.
+        raise ConfigError(f"{fact}, nor its test data. Give the samples with --data.")
+    if not cfg.DATASET.get("held_out"):
+        log.warning(
+            "%s, so all of the test data is scored. If the model was trained on any of it, the score is too good. "
+            "To test only the held-out samples, export its weights again.",
+            fact,
+        )
 
 
 def _publish(cfg: Config, dataset: Dataset, evaluation: Evaluation, weights: str, description: Description) -> None:
