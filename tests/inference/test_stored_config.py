@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from toolkit import Predictor, WeightsError, get_config
+from toolkit import Predictor, get_config
 from toolkit.config.node import plain
+from toolkit.errors import ReelkitError
 from toolkit.inference.stored_config import model_config
 from toolkit.loader.splits import open_split
 from toolkit.modeling.weights.files import write_weights
@@ -74,7 +75,8 @@ def test_generated_clips_are_read_at_a_stored_root_and_never_written_there(tmp_p
     assert clips() == (4, True)
 
 
-def test_a_label_list_that_contradicts_the_weights_is_an_error():
+@pytest.mark.parametrize("stored", [[], ["DATASET.class_names=[down, left, right, up]"]])
+def test_a_label_list_that_contradicts_the_weights_is_an_error(stored):
     Path("labels.txt").write_text("up\nright\nleft\ndown\n")
-    with pytest.raises(WeightsError, match=r"but labels\.txt lists"):
-        Predictor(weights_with(), overrides=["DATASET.label_list=labels.txt"])
+    with pytest.raises(ReelkitError, match=r"labels\.txt"):
+        Predictor(weights_with(*stored), overrides=["DATASET.label_list=labels.txt"])

@@ -88,7 +88,7 @@ def _without_writing_at_root(split: Config, as_stored: bool) -> Config:
     """MotionDataset writes its clips. Those at a stored root are only read, and any others are made in the cache."""
     folder = Path(os.path.expanduser(f"{split.get('root')}/{split.get('subset')}"))
     if as_stored and folder.is_dir():
-        return Config(format="FolderDataset", root=str(folder))
+        return Config(format="FolderDataset", root=str(folder), images=False)
     return Config(split, root=str(cache_home() / "motion" / f"{zlib.crc32(ascii(split).encode()):08x}"))
 
 

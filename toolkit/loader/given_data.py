@@ -74,7 +74,8 @@ def _absolute(path: str | os.PathLike[str]) -> Path:
 
 
 def _takes_images(cfg: Config) -> bool:
-    if any((cfg.DATASET.get(split) or {}).get("format") in _VIDEO_FORMATS for split in SPLITS):
+    sources = [cfg.DATASET.get(split) or {} for split in SPLITS]
+    if any(source.get("format") in _VIDEO_FORMATS or source.get("images") is False for source in sources):
         return False
     for split in reversed(SPLITS):
         if stages := (cfg.get("PIPELINE") or {}).get(split):

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from toolkit.config.node import Config
 from toolkit.config.training_keys import DebugKeys
-from toolkit.loader.splits import open_split, read_target
+from toolkit.loader.splits import count_samples, open_split, read_target
 from toolkit.report.cautions import cautions
 from toolkit.runs.description import Description
 from toolkit.runs.result import Result
@@ -95,9 +95,8 @@ def _conclude(loop: Loop) -> Result:
     train, valid = loop.epochs.loader.dataset, validator.dataset
     skipped = list(loop.monitor.unreadable.values())
     records.write_report(train, evaluation, valid, skipped)
-    found = len(train) + len(valid or ())
     result = records.folder.result(
-        samples={"found": found, "used": found - len(skipped) - len(evaluation.failures if evaluation else ())},
+        samples=count_samples(train, valid, unreadable=len(skipped) + len(evaluation.failures if evaluation else ())),
         validation=evaluation.summary() if evaluation else None,
         example=(valid or train).path(0),
         cautions=cautions(evaluation.predictions) if evaluation else [],
