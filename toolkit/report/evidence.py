@@ -18,7 +18,7 @@ _MEDIAN_FRAMES = 15
 _WORKING_PIXELS = 640 * 480
 _MOST_BYTES_KEPT, _MOST_BYTES_DECODED = 256 * 2**20, 64 * 2**20
 _MASK_SIDE = 48
-_SECOND_PLACE = 0.3  # The share of the strongest place's loss that earns another place a timing of its own.
+_NOTABLE = 0.3  # A loss counts beside a greater one from this share of it.
 _SLIGHT = 0.1  # A smaller loss of log-odds, or share of a place's loss, is not stretched to full strength.
 
 
@@ -58,13 +58,10 @@ def find_evidence(probabilities: Callable[[FrameSource], np.ndarray], source: Fr
 
     heat = np.zeros((stretches, rows, columns))
     for part in _parts(where) if stretches > 1 else ():
-        fades = (_Faded(frames, usual, part, _window(len(source), stretches, at)) for at in range(stretches))
-        when = np.array([whole - log_odds(faded) for faded in fades])
-        # Evidence that lasts most of the clip is in the usual picture, and shows as a gain at the other times.
-        when -= min(when.min(), 0)
-        # Where no stretch matters, the evidence was there throughout.
-        when += max(_SLIGHT * (where * part).max() - when.max(), 0) + 1e-9
-        heat += (when / when.max())[:, None, None] * where * part
+        peak = max((where * part).max(), _SLIGHT)
+        mask = part * np.minimum(where / (_NOTABLE * peak), 1)
+        fades = (_Faded(frames, usual, mask, _window(len(source), stretches, at)) for at in range(stretches))
+        heat += _timing(np.array([whole - log_odds(faded) for faded in fades]), peak)[:, None, None] * where * part
     heat = (heat if stretches > 1 else where[None]) / max(where.max(), _SLIGHT)
     return Evidence(answer, float(scores[answer]), min(float(found[answer]) for found in seen), heat)
 
@@ -152,6 +149,16 @@ def _surroundings(picture: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return np.asarray(cv2.resize(weighted / weights[..., None], picture.shape[1::-1]).round(), np.uint8)
 
 
+def _timing(losses: np.ndarray, peak: float) -> np.ndarray:
+    """From 0 to 1 for each stretch, of a place that loses `peak` when it is hidden throughout."""
+    if losses.max() < _NOTABLE * -losses.min():
+        # Evidence that lasts most of the clip is in the usual picture, so it shows only as a gain at the other times.
+        losses = losses - losses.min()
+    losses = np.maximum(losses, 0)
+    losses += max(_SLIGHT * peak - losses.max(), 0)  # Where no stretch matters, the evidence was there throughout.
+    return np.asarray(losses / losses.max())
+
+
 def _parts(where: np.ndarray) -> list[np.ndarray]:
     """Masks that share out the picture between its two strongest places, which may matter at different times."""
     cells = np.indices(where.shape)
@@ -162,7 +169,7 @@ def _parts(where: np.ndarray) -> list[np.ndarray]:
 
     first = distances(where)
     elsewhere = np.where(first >= 2, where, 0)
-    if elsewhere.max() <= _SECOND_PLACE * where.max():
+    if elsewhere.max() <= _NOTABLE * where.max():
         return [np.ones(where.shape)]
     nearer = np.clip(0.5 + (distances(elsewhere) - first) / 2, 0, 1)
     return [nearer, 1 - nearer]
