@@ -17,11 +17,13 @@ def write_results(folder: Path, dataset: Dataset, evaluation: Evaluation) -> Non
     names = [_as_text(name) for name in predictions.class_names]
     with atomic_write(folder / "predictions.csv", "w") as file:
         table = csv.writer(file)
-        table.writerow(["path", "label", "predicted", "score"])
+        timed = dataset.samples.reader.ranges is not None
+        table.writerow(["path", "label", "predicted", "score", *(["start", "end"] if timed else [])])
         rows = zip(predictions.labels, predictions.predicted, predictions.scores, strict=True)
         for index, (label, predicted, score) in enumerate(rows):
             answer = ["", ""] if predicted == UNREADABLE else [names[predicted], f"{score:.6f}"]
-            table.writerow([_as_text(str(dataset.path(index))), names[label], *answer])
+            span = (dataset.samples.time_range(index) or ("", "")) if timed else ()
+            table.writerow([_as_text(str(dataset.path(index))), names[label], *answer, *span])
     with atomic_write(folder / "metrics.json", "w") as file:
         file.write(json.dumps(evaluation.metrics, indent=2, ensure_ascii=False) + "\n")
 
