@@ -71,7 +71,7 @@ def _matrix(ids: Sequence[int], names: Sequence[str], cells: Counter[tuple[int, 
     headings = [tag("th", tag("span", names[id] if named else id), title=names[id]) for id in ids]
     head = tag("thead", tag("tr", tag("th"), *headings), class_="turned" if turned else "")
     rows = [tag("tr", tag("th", class_label(names, true)), *(cell(true, said) for said in ids)) for true in ids]
-    hint = [tag("small", f"Scroll sideways for all {len(ids)} columns.", class_="narrow")] * (
+    hint = [tag("small", f"{len(ids)} columns. Scroll sideways if some are hidden.", class_="narrow")] * (
         len(ids) > _NARROW_COLUMNS
     )
     return tag("div", *hint, tag("table", head, tag("tbody", *rows), class_="matrix"), class_="scroll")
