@@ -29,14 +29,14 @@ def test_samples_of_one_file_are_told_apart_by_their_times(tmp_path):
 
 
 def test_names_cannot_steer_the_terminal_or_add_lines():
-    text = "\n".join(of_test(made_up_evaluation(NAMES, 14).metrics))
+    text = "\n".join(of_test(made_up_evaluation(NAMES, 14).metrics | {"cautions": []}))
     assert "\x1b" not in text and "跳跃" in text
     assert len(text.splitlines()) == 1 + len(NAMES) + 2
 
 
 def test_the_table_of_many_classes_shows_only_the_weakest():
     evaluation = made_up_evaluation([f"c{index}" for index in range(400)], 4000)
-    lines = of_test(evaluation.metrics)
+    lines = of_test(evaluation.metrics | {"cautions": []})
     per_class = evaluation.metrics["per_class"]
     assert len(lines) < 30
     assert per_class[lines[1].split()[0]]["recall"] == min(row["recall"] for row in per_class.values())
