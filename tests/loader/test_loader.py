@@ -152,3 +152,10 @@ def test_memory_files_and_children_level_off(tmp_path):
     (memory_before, held_before), (memory_after, held_after) = use(range(2)), use(range(2, 12))
     assert held_after == held_before
     assert memory_after - memory_before < 10e6
+
+
+def test_each_pass_over_a_shuffled_loader_has_a_new_order():
+    loader = build_dataloader(noise_clips(12), 4, shuffle=True)
+    passes = [tuple(index for batch in loader for index in batch.indices.tolist()) for _ in range(3)]
+    assert len(set(passes)) == 3
+    assert all(sorted(order) == list(range(12)) for order in passes)

@@ -28,6 +28,24 @@ def test_a_sound_set(check, tmp_path):
     assert ["red", "3", "1"] in [line.split() for line in report.splitlines()]
 
 
+def test_what_is_left_out_is_counted_and_named(check, tmp_path):
+    (tmp_path / "data/train/red/minutes.pdf").touch()
+    status, report = check("--data", tmp_path / "data")
+    assert status == 0
+    assert "7 found, 6 used" in report
+    assert "train: 1 left out (neither images nor videos): train/red/minutes.pdf" in report
+
+
+def test_a_range_past_the_end_of_its_video(check, tmp_path):
+    (tmp_path / "data/train.list").write_text(
+        "path,start,end,label\ntrain/red/2.mp4,0,0.2,0\ntrain/red/2.mp4,90,95,1\n"
+    )
+    status, report = check()
+    assert status == 2
+    assert "train: 2 samples, 1 unreadable" in report
+    assert "train/red/2.mp4 from 90 to 95 s cannot be read" in report
+
+
 def test_every_unreadable_sample_is_listed(check, tmp_path):
     (tmp_path / "data/train/red/2.mp4").write_bytes(b"not a video")
     (tmp_path / "data/val/blue/0.mp4").unlink()

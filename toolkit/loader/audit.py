@@ -40,7 +40,8 @@ def audit(dataset: Dataset, workers: int) -> Iterator[Finding]:
 
 def _examine(dataset: Dataset, index: int) -> Finding:
     try:
-        with dataset.naming(index), dataset.open(index, verify=True) as source:
+        # Of a long recording, only the range is decoded.
+        with dataset.naming(index), dataset.open(index, verify=not dataset.samples.time_range(index)) as source:
             digest = _digest(source)
             # A sample can decode and still not suit the pipeline, as when it is smaller than the crop.
             dataset.pipeline.run(source, dataset.rng(index, 0), exact=False, label=int(dataset.labels[index]))

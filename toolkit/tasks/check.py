@@ -14,8 +14,9 @@ from toolkit.errors import ConfigError, DataError, DataProblems
 from toolkit.loader.audit import Finding, audit
 from toolkit.loader.dali import dali_dataset
 from toolkit.loader.dataset import Dataset
+from toolkit.loader.sources.left_out import reasons
 from toolkit.loader.sources.synthetic import SyntheticDataset
-from toolkit.loader.splits import open_split, read_target, training_source
+from toolkit.loader.splits import count_samples, open_split, read_target, training_source
 from toolkit.registry import TASKS
 from toolkit.runtime.cpu import usable_cores
 from toolkit.runtime.log import printable
@@ -34,6 +35,10 @@ class _Split:
         names = self.dataset.class_names or ()
         return names[label] if label < len(names) else str(label)
 
+    def place(self, index: int) -> str:
+        span = self.dataset.samples.time_range(index)
+        return self.dataset.path(index) + (f" from {span[0]:g} to {span[1]:g} s" if span else "")
+
 
 @TASKS.register()
 def check(cfg: Config) -> str:
@@ -44,6 +49,7 @@ def check(cfg: Config) -> str:
     notes = list(_untrained_classes(splits, target.count))
     for split in splits:
         problems += _faults(split)
+        notes += [f"{split.name}: {reason}" for reason in reasons(split.dataset.samples.left_out)]
     for description, harmful in _copies(splits):
         (problems if harmful else notes).append(description)
     lines = [line for split in splits for line in _summary(split)] + _class_table(splits)
@@ -88,12 +94,18 @@ def _open(cfg: Config, name: str, target: Target) -> Dataset | None:
 
 def _same_samples(one: Dataset, other: Dataset) -> bool:
     same_labels = len(one) == len(other) and bool((one.labels == other.labels).all())
-    return same_labels and all(one.path(index) == other.path(index) for index in range(len(one)))
+    return same_labels and all(
+        one.path(index) == other.path(index) and one.samples.time_range(index) == other.samples.time_range(index)
+        for index in range(len(one))
+    )
 
 
 def _summary(split: _Split) -> Iterator[str]:
     readable = [finding for finding in split.findings if finding.frames]
     yield f"{split.name}: {len(split.findings)} samples, {len(split.findings) - len(readable)} unreadable"
+    if split.dataset.samples.left_out:
+        counts = count_samples(split.dataset, unreadable=len(split.findings) - len(readable))
+        yield f"  {counts['found']} found, {counts['used']} used; the notes say why"
     if not readable:
         return
     sizes = Counter(finding.size for finding in readable)
@@ -124,7 +136,7 @@ def _faults(split: _Split) -> Iterator[str]:
     for index, finding in enumerate(split.findings):
         if finding.fault:
             state = "is damaged" if finding.frames else "cannot be read"
-            yield f"{split.name}: {split.dataset.path(index)} {state}: {finding.fault}"
+            yield f"{split.name}: {split.place(index)} {state}: {finding.fault}"
 
 
 def _untrained_classes(splits: Sequence[_Split], count: int | None) -> Iterator[str]:
@@ -148,5 +160,5 @@ def _copies(splits: Sequence[_Split]) -> Iterator[tuple[str, bool]]:
         leaked = "train" in names and len(names) > 1
         disputed = len({int(split.dataset.labels[index]) for split, index in group}) > 1
         why = ", in training and in evaluation" * leaked + ", with different labels" * disputed
-        places = ", ".join(f"{split.dataset.path(index)} ({split.name})" for split, index in group)
+        places = ", ".join(f"{split.place(index)} ({split.name})" for split, index in group)
         yield f"identical samples{why}: {places}", leaked or disputed

@@ -68,6 +68,14 @@ def test_numbered_classes_sort_as_numbers():
         "2 run\r\n1 air drumming\r\n",
         'id,name\n0,"air drumming"\n1,run\n',
         "air drumming\nrun",
+        "air drumming 0\nrun 1\n",
+        "name,id\nrun,2\nair drumming,1\n",
+        "run: 1\nair drumming: 0\n",
+        'id,key,instances,category\n0,air drumming,"[1, 2]",music\n1,run,,sport\n',
+        '["air drumming", "run"]',
+        '{\n "run": 1,\n "air drumming": 0\n}',
+        '{"id2label": {"1": "run", "0": "air drumming"}, "hidden_size": 8}',
+        '{"0": ["n01", "air drumming"], "1": ["n02", "run"]}',
     ],
 )
 def test_label_lists(tmp_path, text):
@@ -83,6 +91,19 @@ def test_wrong_label_lists(tmp_path, text, message):
     (tmp_path / "labels.txt").write_text(text)
     with pytest.raises(DataError, match=message):
         read_label_list(tmp_path / "labels.txt")
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("level 1\nlevel 2\n", ["level 1", "level 2"]),
+        ("Formula 1\nBoeing 747\n", ["Formula 1", "Boeing 747"]),
+        ("0 crane\n1 goose\n2 crane\n", ["crane (0)", "goose", "crane (2)"]),
+    ],
+)
+def test_names_that_end_in_numbers_or_repeat(tmp_path, text, names):
+    (tmp_path / "labels.txt").write_text(text)
+    assert read_label_list(tmp_path / "labels.txt") == names
 
 
 def test_the_kinetics_label_list(shared):

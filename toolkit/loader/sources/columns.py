@@ -112,7 +112,7 @@ class Columns:
             title = self.titles[self.places[edges.pop()]]
             raise DataError(f"the column '{title}' is half of a time range. Give `start` and `end` in seconds.")
 
-    def entry(self, line: int, cells: list[str]) -> Entry:
+    def entry(self, line: int, cells: list[str], decimal_comma: bool = False) -> Entry:
         if any(cells[len(self.titles) :]):
             raise DataError(f"it has {len(cells)} cells under {len(self.titles)} titles. Put quotes round each name.")
         cells = cells + [""] * (len(self.titles) - len(cells))
@@ -128,7 +128,8 @@ class Columns:
         split = split_named(row["split"])[0] if "split" in row else None
         if "split" in row and not split:
             raise DataError(f"its split is '{row['split']:.80}'. Write train, val or test.")
-        span = _range(row["start"], row["end"]) if row.get("start") or row.get("end") else None
+        start, end = (row.get(edge, "").replace(",", "." if decimal_comma else ",") for edge in ("start", "end"))
+        span = _range(start, end) if start or end else None
         group = canonical(row["group"]) if "group" in row else None
         return Entry(line, row["path"], row["label"].replace("\xa0", " "), span, group, split)
 

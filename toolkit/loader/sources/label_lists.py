@@ -1,5 +1,6 @@
 """Files that name the classes in the order of their ids."""
 
+import csv
 import json
 import re
 from pathlib import Path
@@ -7,14 +8,16 @@ from typing import Any
 
 from toolkit.errors import DataError
 from toolkit.loader.sources.left_out import say_once
-from toolkit.loader.sources.names import canonical
-from toolkit.loader.sources.rows import SEPARATORS, unquoted
+from toolkit.loader.sources.names import canonical, words
+from toolkit.loader.sources.rows import DELIMITERS, SEPARATORS, unquoted
 from toolkit.loader.sources.text import is_comment, numbered_lines, raw_lines
 from toolkit.target import Target
 
 _ID = r"""["']?(?P<id>\d{1,9})(?:[.,]0*)?["']?"""
 _ID_AND_NAME = re.compile(rf"{_ID}[:{SEPARATORS}]+(?P<name>.+)")
 _NAME_AND_ID = re.compile(rf"(?P<name>.*[^:={SEPARATORS}])[:={SEPARATORS}]+{_ID}")
+_ID_TITLES = ("id", "index", "idx")
+_NAME_TITLES = ("name", "label", "key", "class", "category")
 _LONGEST_JSON_LINE = 1 << 24
 
 _Named = tuple[str, int, str]  # Where it is written, the id and the name.
@@ -33,15 +36,14 @@ def read_label_list(file: Path, encoding: str | None = None) -> list[str]:
 def _of_lines(file: Path, encoding: str | None) -> list[str]:
     stripped = ((number, line.strip(SEPARATORS)) for number, line in numbered_lines(file, encoding))
     lines = [(number, line) for number, line in stripped if line.strip(SEPARATORS + '"') and not is_comment(line)]
+    if named := _of_columns(file, lines):
+        return _in_id_order(file, named)
     for form in (_ID_AND_NAME, _NAME_AND_ID):
         matches = [form.fullmatch(line) for _, line in lines]
         found = [match for match in matches if match]
         if len(found) <= len(lines) / 2:
             continue
-        # `level 1` and `level 2` are names, and so are `Boeing 747` and `Airbus 380`.
-        if form is _NAME_AND_ID and (
-            len({match["name"] for match in found}) <= len(found) / 2 or min(int(match["id"]) for match in found) > 1
-        ):
+        if form is _NAME_AND_ID and not _are_ids(found):
             break
         named = []
         for (number, line), match in zip(lines, matches, strict=True):
@@ -53,6 +55,30 @@ def _of_lines(file: Path, encoding: str | None) -> list[str]:
                 say_once(f"{file}, line {number}: '{line[:200]}' is taken for a title, and skipped.")
         return _in_id_order(file, named)
     return [unquoted(line) for _, line in lines]
+
+
+def _are_ids(found: list[re.Match[str]]) -> bool:
+    """`level 1` and `level 2` are names, and so are `Formula 1` and `Boeing 747`."""
+    if all(re.search(r"[\t,;|:=]", match.string[match.end("name") :]) for match in found):
+        return True
+    counted = max(int(match["id"]) for match in found) <= len(found)
+    return counted and len({match["name"] for match in found}) == len(found)
+
+
+def _of_columns(file: Path, lines: list[tuple[int, str]]) -> list[_Named]:
+    """A table of more than two columns, whose header names the id and the name."""
+    delimiter = next((mark for mark in DELIMITERS if lines and lines[0][1].count(mark) > 1), None)
+    if delimiter is None:
+        return []
+    titles, *rows = (next(csv.reader([line], delimiter=delimiter)) for _, line in lines)
+    last_words = [(words(title) or [""])[-1] for title in titles]
+    ids, names = ([last_words.index(word) for word in own if word in last_words] for own in (_ID_TITLES, _NAME_TITLES))
+    named = []
+    for (number, line), row in zip(lines[1:], rows, strict=True) if ids and names else ():
+        if len(row) <= max(ids[0], names[0]) or not (match := re.fullmatch(_ID, row[ids[0]].strip())):
+            raise DataError(f"{file}, line {number}: expected an id and a name, but found '{line[:200]}'.")
+        named.append((f"{file}, line {number}", int(match["id"]), row[names[0]].strip()))
+    return named
 
 
 def _of_json(file: Path, text: str) -> list[str]:
@@ -69,7 +95,7 @@ def _of_json(file: Path, text: str) -> list[str]:
     # Keras writes ImageNet's as {"0": ["n01440764", "tench"]}.
     pairs = [(key, value[-1] if isinstance(value, list) and value else value) for key, value in pairs]
     by_key = [(key, value) for key, value in pairs if isinstance(value, str)]
-    for side in (by_key, [(str(value), key) for key, value in pairs]):
+    for side in (by_key, [(str(value).removesuffix(".0"), key) for key, value in pairs]):
         if pairs and len(side) == len(pairs) and all(re.fullmatch(r"\d{1,9}", number) for number, _ in side):
             return _in_id_order(file, [(str(file), int(number), name) for number, name in side])
     raise DataError(f'{file}: expected JSON such as ["cat", "dog"], {{"cat": 0, "dog": 1}} or {{"0": "cat"}}.')

@@ -88,7 +88,11 @@ def list_entries(
 ) -> Iterator[Entry]:
     lines = _without_comments(file, counted, exists, encoding, left_out)
     head = list(islice(lines, _LINES_SURVEYED))
-    if head and re.match(r'\{\s*"', head[0][1]):
+    if head and re.match(r"\[\s*(\{|$)|\{$|<[?\w]", head[0][1]) and not names_media(head[0][1][:80].partition('"')[0]):
+        raise DataError(
+            f"{file}: JSON and XML documents cannot be read yet. Give a CSV table, or one JSON object a line."
+        )
+    if any(re.match(r'\{\s*"', line) for _, line in head[:2]):
         yield from json_entries(file, chain(head, lines))
         return
     # Decided for the whole list, so that the count of a line that lacks its label is never read as the label.
@@ -101,6 +105,7 @@ def list_entries(
     rows = map(split, (line for _, line in head[:_MOST_TITLE_LINES]))
     doubtful = sum(1 for _ in takewhile(lambda row: not (row and exists(row[0])), rows))
     start, header = _find_header(head, doubtful, counted)
+    header = header and header.with_outer_tabs(file, encoding)
     if header and not header.is_plain(counted):
         left_out.clear()
         yield from csv_entries(file, encoding, header, exists, left_out)

@@ -70,6 +70,14 @@ def search(
     return base, form, suffix
 
 
+def point_out_unlisted(listed: set[str]) -> None:
+    folders = sorted(filter(os.path.isdir, {os.path.dirname(path) for path in listed}))
+    if rest := [
+        path for folder in folders for path in entries(folder)[1] if path not in listed and names_media(path[-6:])
+    ]:
+        say_once(f"{len(rest)} files beside the listed ones are in no row, and are left out: {some(rest)}.")
+
+
 def _suffixes(base: str, probes: Sequence[str]) -> Counter[str]:
     found = Counter("" for path in probes if is_there(base, path))
     wanted = {on_disk(os.path.join(base, path)) for path in probes}

@@ -32,6 +32,12 @@ class Header(NamedTuple):
         columns = Columns.of(titles, rows)
         return columns and cls(number, line, delimiter, columns)
 
+    def with_outer_tabs(self, file: Path, encoding: str | None) -> "Header":
+        """It was found among stripped lines, but an index column has no title."""
+        line, *below = islice(raw_lines(file, encoding), self.line - 1, self.line + _ROWS_THAT_TELL)
+        whole = Header.of(self.line, line, below) if self.delimiter == "\t" == line[0] else None
+        return whole or self
+
     def is_plain(self, counted: bool) -> bool:
         """Whether the lines below are those of any list, in which nothing needs quotes."""
         titles, places = self.columns.titles, self.columns.places
@@ -44,22 +50,16 @@ class Header(NamedTuple):
 def csv_entries(
     file: Path, encoding: str | None, header: Header, exists: Callable[[str], bool], left_out: list[LeftOut]
 ) -> Iterator[Entry]:
-    lines = islice(raw_lines(file, encoding), header.line - 1, None)
-    # The header was found without the tabs around it, and an index column has no title.
-    titles = _cells(next(lines), header.delimiter)
-    columns = header.columns
-    if "" in titles[:1] and header.delimiter == "\t":
-        below = islice(raw_lines(file, encoding), header.line, header.line + _ROWS_THAT_TELL)
-        columns = Columns.of(titles, [_cells(line, "\t") for line in below]) or columns
+    lines, columns = islice(raw_lines(file, encoding), header.line, None), header.columns
     _announce(file, header.line, columns)
     for number, cells in _records(file, lines, header):
-        if not any(cells) or cells == titles:
+        if not any(cells) or cells == columns.titles:
             continue
         if is_comment(cells[0]) and not (columns.places["path"] == 0 and exists(cells[0])):
             left_out += [LeftOut(f"{file}, line {number}", COMMENT)] if any(cells[1:]) or names_media(cells[0]) else []
             continue
         with _at(file, number):
-            entry = columns.entry(number, cells)
+            entry = columns.entry(number, cells, decimal_comma=header.delimiter == ";")
         yield entry
 
 

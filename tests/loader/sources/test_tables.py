@@ -1,0 +1,170 @@
+import csv
+import io
+import json
+import os
+import unicodedata
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from toolkit import DataError
+from toolkit.loader.sources.build import read_samples
+from toolkit.loader.sources.lists import read_list
+
+from support.data_sets import touch
+
+
+@pytest.fixture
+def read(tmp_path):
+    def samples(text, *files, format="VideoDataset", name="train.csv", **keys):
+        (touch(tmp_path, *files) / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        found = read_samples({"format": format, "file_path": tmp_path / name, **keys}, "DATASET.train", "num_classes")
+        found.reader.require_files()
+        paths = [os.path.relpath(found.path(index), tmp_path) for index in range(len(found))]
+        labels = [found.class_names[label] if found.class_names else label for label in found.labels.tolist()]
+        samples.last = found
+        return list(zip(paths, labels, strict=True))
+
+    return samples
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,label\na,cat\nb,dog\n",
+        "image,labeler,label\na.jpg,x,cat\nb.jpg,x,dog\n",
+        "image,predicted_label,label\na.jpg,dog,cat\nb.jpg,dog,dog\n",
+        "image,superclass,class\na.jpg,pet,cat\nb.jpg,pet,dog\n",
+        'path,label,note\r\na.jpg,cat,"blurred\n\n# retake"\r\nb.jpg,dog,\r\n',
+        "\tpath\tlabel\n0\ta.jpg\tcat\n1\tb.jpg\tdog\n",
+        "label path\ncat a.jpg\ndog b.jpg\n",
+        "image_id,cat,dog\na,1,0\nb,0.0,1.0\n",
+        '{"file_name": "a.jpg", "label": "cat"}\n{"label": ["dog"], "file_name": "b.jpg"}\n',
+        "/a.jpg cat\n/b.jpg dog\n",
+    ],
+)
+def test_tables_as_the_field_writes_them(read, text):
+    assert read(text, "a.jpg", "b.jpg") == [("a.jpg", "cat"), ("b.jpg", "dog")]
+
+
+def test_files_are_found_in_the_folder_of_their_split(read):
+    files = ["train_images/1.png", "test_images/1.png"]
+    assert read("id,label\n1,cat\n", *files) == [("train_images/1.png", "cat")]
+    with pytest.raises(DataError, match="could be those in any of"):
+        read("id,label\n1,cat\n", name="labels.csv")
+
+
+def test_kinetics_is_cut_by_its_times_unless_it_was_already(read):
+    text = "label,youtube_id,time_start,time_end,split\nrun,{},5,15,train\n"
+    assert read(text.format("x"), "x_000005_000015.mp4") == [("x_000005_000015.mp4", "run")]
+    assert read.last.time_range(0) is None
+    assert read(text.format("y"), "y.mp4") == [("y.mp4", "run")]
+    assert read.last.time_range(0) == (5, 15)
+
+
+def test_a_list_of_paths_alone_takes_its_classes_from_their_folders(read):
+    assert read("a/1.avi\r\nb/2.avi\r\n", "a/1.avi", class_names=["b", "a"]) == [("a/1.avi", "a"), ("b/2.avi", "b")]
+
+
+@pytest.mark.parametrize("header", ["", "path,label,note\n"])
+def test_a_hash_starts_a_comment_unless_a_file_has_that_name(read, header):
+    assert read(f"{header}#1.mp4,0\n#b.mp4,1\n# notes\nc.mp4,1\n", "#1.mp4", "b.mp4") == [("#1.mp4", 0), ("c.mp4", 1)]
+    assert len(read.last.left_out) == 1
+
+
+def test_a_split_column_chooses_the_rows(read):
+    text = "path,label,split\na.mp4,0,train\nb.mp4,1,Validation\nc.mp4,1,test\n"
+    assert read(text, "a.mp4", "b.mp4") == [("a.mp4", 0)]
+    assert read(text, split="val", test_mode=True) == [("b.mp4", 1)]
+    with pytest.raises(DataError, match="has val and test rows"):
+        read(text, test_mode=True)
+
+
+def test_times(read):
+    read("video;Start (s);stop_time;label\na.mp4;1,125;1:02:03.5;0\na.mp4;;;1\na.mp4;0:59;75;1\n", "a.mp4")
+    assert read.last.reader.ranges == [(1.125, 3723.5), None, (59, 75)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("path,labels\na.mp4,run;jump\n", "line 2: 'run;jump' is several labels"),
+        ("path,run,jump\na.mp4,1,1\n", "line 2: 'run;jump' is several labels"),
+        ("path,labels,note\na.mp4,,x\n", "line 2: it has no label"),
+        ("path,verb_class,noun_class\na.mp4,1,2\n", "'verb_class' or 'noun_class'"),
+        ("path,start_frame,end_frame,label\na.mp4,1,9,0\n", "'start_frame' cannot be read"),
+        ("path,start,duration,label\na.mp4,1,9,0\n", "half of a time range"),
+        ("path,start,end,label\na.mp4,9,1,0\n", "line 2: its end .1. is not after"),
+        ("path,start,end,label\na.mp4,soon,1,0\n", "its start is 'soon'"),
+        ("path,label,split\na.mp4,0,spare\n", "its split is 'spare'"),
+        ("path,label,group\na.mp4,0,\n", "it has no group"),
+        ('path,label,note\na.mp4,0,"open\nb.mp4,1,\n', "line 2: a quote in this row is not closed"),
+        ("a.mp4 0 10 walk\n", "need a header"),
+        ('[{"path": "a.mp4", "label": 0}]', "JSON and XML documents"),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused(read, text, message):
+    with pytest.raises(DataError, match=message):
+        read(text, "a.mp4")
+
+
+def test_a_frame_offset_is_refused(read):
+    with pytest.raises(DataError, match="frame offset"):
+        read("a 1 8 0\na 10 8 1\n", "a/1.jpg", format="FrameDataset")
+
+
+def test_unused_columns_and_near_spellings_are_pointed_out(read, caplog):
+    read("path,label,note,person\na.mp4,bend,,x\na.mp4,bend,,x\na.mp4,\uff22END.,,y\n", "a.mp4")
+    assert "columns are not used: person." in caplog.text
+    assert "'bend' (2) and '\uff22END.' (1)" in caplog.text
+
+
+def test_a_guessed_encoding_is_pointed_out_and_can_be_set(read, caplog):
+    text = "a.mp4;grüßen\n".encode("cp1252")
+    assert read(text, "a.mp4", list_encoding="cp1252") == [("a.mp4", "grüßen")]
+    assert "DATASET.encoding" not in caplog.text
+    read(text)
+    assert "DATASET.encoding" in caplog.text
+
+
+def test_names_match_across_unicode_forms(read):
+    mac = unicodedata.normalize("NFD", "café")
+    assert read("café/é.mp4 café\n", f"{mac}/{mac[3:]}.mp4", class_names=["x", mac]) == [(f"{mac}/{mac[3:]}.mp4", mac)]
+
+
+NAMES = st.text('abZ09 ,"é跑-', max_size=6).map("n{}x".format)
+ROWS = st.fixed_dictionaries(
+    {
+        "path": NAMES.map("{}.mp4".format),
+        "label": NAMES,
+        "start": st.integers(0, 9999).map(lambda tenths: tenths / 10),
+        "end": st.integers(1000, 2000),
+        "group": NAMES,
+        "split": st.sampled_from(["train", "valid", "test"]),
+        "note": st.text('ab ,;\t"\n#', max_size=8).map("n{}".format),
+    }
+)
+
+
+@given(
+    rows=st.lists(ROWS, min_size=1, max_size=6),
+    titles=st.permutations(["path", "label", "start", "end", "group", "split", "note"]),
+    delimiter=st.sampled_from([",", ";", "\t", "|", "json"]),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+@settings(max_examples=150)
+def test_every_cell_that_is_written_is_read(tmp_path_factory, rows, titles, delimiter, quoting, encoding):
+    text, file = io.StringIO(), tmp_path_factory.getbasetemp() / "table.csv"
+    if delimiter == "json":
+        text.writelines(json.dumps(row) + "\n" for row in rows)
+    else:
+        writer = csv.DictWriter(text, titles, delimiter=delimiter, quoting=quoting)
+        writer.writeheader()
+        writer.writerows(rows)
+    file.write_bytes(text.getvalue().encode(encoding))
+    table = read_list(file)
+    assert list(zip(table.paths, table.labels, table.ranges, table.groups, table.splits, strict=True)) == [
+        (row["path"], row["label"], (row["start"], row["end"]), row["group"], row["split"]) for row in rows
+    ]
