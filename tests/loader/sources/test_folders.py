@@ -115,6 +115,12 @@ def test_a_folder_beside_the_splits_is_named(tmp_path, caplog):
     assert "left out: test2" in caplog.text
 
 
+def test_a_lone_test_table_does_not_displace_class_folders(tmp_path):
+    touch(tmp_path, "a/1.jpg", "b/2.jpg", "test.csv")
+    for training in (True, False):
+        assert find_splits(tmp_path, True, classes={"a", "b"}, training=training)["train"]["root"] == str(tmp_path)
+
+
 def test_class_names_have_one_unicode_form_and_are_text(tmp_path):
     names = ["café", unicodedata.normalize("NFD", "café"), os.fsdecode(b"th\xe9")]
     reader = FolderDataset(touch(tmp_path, *(f"{name}/{n}.jpg" for n, name in enumerate(names))), images=True)

@@ -102,6 +102,8 @@ def test_times(read):
         ('path,label,note\na.mp4,0,"open\nb.mp4,1,\n', "line 2: a quote in this row is not closed"),
         ("a.mp4 0 10 walk\n", "need a header"),
         ('[{"path": "a.mp4", "label": 0}]', "JSON and XML documents"),
+        ("Observation id,Media file,Behavior\n1,a.mp4,run\n", "BORIS"),
+        ("a,0902,0.1,0.1,0.6,0.9,12,0\n", "AVA"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused(read, text, message):

@@ -70,7 +70,7 @@ def rows_of_part(reader: Reader, held_out: Collection[str], place: object) -> tu
     held = np.array([key in wanted for key in keys])
     if reader.part == "rest":
         groups = reader.groups or keys
-        taken = {groups[row] for row in np.flatnonzero(held)}
+        taken = {groups[row] for row in np.flatnonzero(held).tolist()}
         kin = np.array([group in taken for group in groups]) & ~held
         barred = [LeftOut(reader.path(row), "of a group that is held out") for row in np.flatnonzero(kin).tolist()]
         return np.flatnonzero(~held & ~kin), [*reader.left_out, *barred]

@@ -38,7 +38,9 @@ def find_splits(
         return _of_tables({split or "train": root}, images, encoding)
     root = _unwrapped(root, classes)
     folders, tables = split_folders(root), _split_tables(root)
-    if tables:
+    # A lone test.csv beside class folders is more likely a file of results.
+    has_classes = folders or any(canonical(os.path.basename(folder)) in classes for folder in entries(root)[0])
+    if "train" in tables or (tables and not training and not has_classes):
         try:
             return _of_tables(tables, images, encoding)
         except DataError as error:
@@ -46,7 +48,7 @@ def find_splits(
                 raise
             say_once(f"{error} The class folders are used instead.")
     if folders:
-        _point_out_the_rest(root, {*folders.values(), *tables.values()})
+        _point_out_the_rest(root, set(folders.values()))
     return {
         split: {"format": "FolderDataset", "root": str(_inside_namesake(folder)), "images": images}
         for split, folder in (folders or {"train": root}).items()

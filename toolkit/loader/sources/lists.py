@@ -31,6 +31,12 @@ _FILLING = SEPARATORS + '"'
 # The form that programs write, which needs none of the care that other lines get.
 _PLAIN = re.compile(r"([\w./-]+)[ \t,](\d+)").fullmatch
 _PLAIN_COUNTED = re.compile(r"([\w./-]+)[ \t,]\d+[ \t,](\d+)").fullmatch
+# How the files of annotation tools start.
+_EXPORTS = {
+    "JSON and XML documents": r'\[\s*(\{\s*"|\{?$)|\{$|<\?xml|<annotations>',
+    "the exports of BORIS": r'"?Observation id\b',
+    "AVA's boxes": r"[\w-]+,\d+(,[01]\.\d+){4},",
+}
 
 
 @dataclass
@@ -88,10 +94,9 @@ def list_entries(
 ) -> Iterator[Entry]:
     lines = _without_comments(file, counted, exists, encoding, left_out)
     head = list(islice(lines, _LINES_SURVEYED))
-    if head and re.match(r"\[\s*(\{|$)|\{$|<[?\w]", head[0][1]) and not names_media(head[0][1][:80].partition('"')[0]):
-        raise DataError(
-            f"{file}: JSON and XML documents cannot be read yet. Give a CSV table, or one JSON object a line."
-        )
+    for name, form in _EXPORTS.items() if head else ():
+        if re.match(form, head[0][1]):
+            raise DataError(f"{file}: {name} cannot be read yet. Give a table with the columns path and label.")
     if any(re.match(r'\{\s*"', line) for _, line in head[:2]):
         yield from json_entries(file, chain(head, lines))
         return

@@ -30,7 +30,7 @@ class Header(NamedTuple):
         delimiter = next((mark for mark in DELIMITERS if mark in line), " ")
         titles, *rows = (_cells(text, delimiter) for text in (line, *below))
         columns = Columns.of(titles, rows)
-        return columns and cls(number, line, delimiter, columns)
+        return cls(number, line, delimiter, columns) if columns else None
 
     def with_outer_tabs(self, file: Path, encoding: str | None) -> "Header":
         """It was found among stripped lines, but an index column has no title."""
