@@ -17,7 +17,7 @@ PAGE = (Path(__file__).parents[1] / "docs/tutorial.md").read_text(encoding="utf-
 COMMANDS = "".join(re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)).splitlines()
 SMALLER = {
     "-c quickstart": "-c quickstart -o DATASET.train.samples=24 -o DATASET.valid.samples=8 -o DATASET.test.samples=8",
-    "--budget 1": "--budget 0.25",
+    "--budget 1": "--budget 0.1",
 }
 
 
