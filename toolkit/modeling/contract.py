@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, cast, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, cast, runtime_checkable
 
 if TYPE_CHECKING:
     import numpy as np
@@ -25,7 +25,7 @@ class Classifier(NamesClassifier, Protocol):
     fixed_shape: bool
     """Whether it has weights for one clip length or crop size only, which rules out multigrid."""
 
-    def __call__(self, batch: Sequence[Tensor], mode: str) -> Any:
+    def __call__(self, batch: Sequence[Tensor], mode: str) -> Tensor | dict[str, Tensor]:
         """`[*inputs, *labels]` gives a dict with `loss` in train and valid mode, and scores in test and infer mode."""
 
     def embed(self, inputs: Sequence[Tensor]) -> Tensor:

@@ -22,7 +22,7 @@ class Model(nn.Layer):
 
     input_count = 1
 
-    def forward(self, batch: Sequence[Tensor], mode: str = "infer") -> Any:
+    def forward(self, batch: Sequence[Tensor], mode: str = "infer") -> Tensor | dict[str, Tensor]:
         if mode not in MODES:
             raise ConfigError(f"There is no mode '{mode}'. {suggest(mode, MODES)}")
         self._check_inputs(batch)

@@ -62,6 +62,16 @@ class Constant(Schedule):
         return self.learning_rate
 
 
+@dataclass(kw_only=True)
+class WarmedUp(Schedule):
+    warmup_epochs: NonNegativeFloat = 0
+    warmup_start_lr: NonNegativeFloat = 0
+    iter_step: bool = True
+
+    def warmup(self) -> tuple[float, float]:
+        return self.warmup_start_lr, self.warmup_epochs
+
+
 @SCHEDULES.register()
 @dataclass(kw_only=True)
 class PiecewiseDecay(Schedule):
@@ -101,18 +111,15 @@ class MultiStepDecay(Schedule):
 
 @SCHEDULES.register()
 @dataclass(kw_only=True)
-class CustomWarmupPiecewiseDecay(Schedule):
+class CustomWarmupPiecewiseDecay(WarmedUp):
     """`step_base_lr * lrs[i]` from epoch `steps[i]` on. PaddleVideo's configs also state `gamma` and `max_epoch`,
     which repeat what `lrs` and `epochs` say."""
 
     step_base_lr: NonNegativeFloat
     lrs: list[NonNegativeFloat]
     steps: list[NonNegativeFloat]
-    warmup_epochs: NonNegativeFloat = 0
-    warmup_start_lr: NonNegativeFloat = 0
     gamma: PositiveFloat | None = None
     max_epoch: PositiveFloat | None = None
-    iter_step: bool = True
 
     def __post_init__(self) -> None:
         _require_rising("steps", self.steps)
@@ -124,27 +131,18 @@ class CustomWarmupPiecewiseDecay(Schedule):
     def decayed(self, progress: float) -> float:
         return self.step_base_lr * self.lrs[bisect_right(self.drops(), progress)]
 
-    def warmup(self) -> tuple[float, float]:
-        return self.warmup_start_lr, self.warmup_epochs
-
     def drops(self) -> Sequence[float]:
         return self.steps[1:]
 
 
 @SCHEDULES.register()
 @dataclass(kw_only=True)
-class CustomWarmupCosineDecay(Schedule):
+class CustomWarmupCosineDecay(WarmedUp):
     cosine_base_lr: NonNegativeFloat
     max_epoch: PositiveFloat
-    warmup_epochs: NonNegativeFloat = 0
-    warmup_start_lr: NonNegativeFloat = 0
-    iter_step: bool = True
 
     def decayed(self, progress: float) -> float:
         return self.cosine_base_lr * _half_cosine(progress / self.max_epoch)
-
-    def warmup(self) -> tuple[float, float]:
-        return self.warmup_start_lr, self.warmup_epochs
 
     def horizon(self) -> float:
         return self.max_epoch

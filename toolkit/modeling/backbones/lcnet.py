@@ -11,14 +11,7 @@ from paddle.regularizer import L2Decay
 from pydantic import PositiveFloat, PositiveInt
 
 from toolkit.modeling.argument_types import Rate
-from toolkit.modeling.backbones.mobile_layers import (
-    ClipMean,
-    MobileNetwork,
-    SqueezeExcite,
-    conv_bn,
-    pointwise,
-    round_channels,
-)
+from toolkit.modeling.backbones.mobile_layers import ClipMean, Mobile, SqueezeExcite, conv_bn, pointwise, round_channels
 from toolkit.modeling.layers import ConvBN, TemporalShift
 from toolkit.registry import BACKBONES
 
@@ -106,7 +99,7 @@ def _stretch(rows: Tensor, length: int) -> Tensor:
 
 
 @BACKBONES.register()
-class PPLCNetV2(MobileNetwork):
+class PPLCNetV2(Mobile):
     """Takes [N * num_seg, C, H, W], and returns the class scores of each image or clip. `scale` sets the width."""
 
     def __init__(

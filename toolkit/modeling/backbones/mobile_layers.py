@@ -22,7 +22,7 @@ def pointwise(inputs: int, outputs: int, bias: bool = False) -> nn.Conv2D:
     return nn.Conv2D(inputs, outputs, 1, weight_attr=nn.initializer.KaimingNormal(), bias_attr=bias)
 
 
-class MobileNetwork(nn.Layer):
+class Mobile(nn.Layer):
     """Runs its layers in order. Its one linear child is the classifier."""
 
     @property

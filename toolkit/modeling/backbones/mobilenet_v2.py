@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from paddle import Tensor, nn
 from pydantic import Field, PositiveInt
 
-from toolkit.modeling.backbones.mobile_layers import ClipMean, MobileNetwork
+from toolkit.modeling.backbones.mobile_layers import ClipMean, Mobile
 from toolkit.modeling.layers import ConvBN, TemporalShift
 from toolkit.registry import BACKBONES
 
@@ -29,7 +29,7 @@ class InvertedResidual(nn.Layer):
 
 
 @BACKBONES.register()
-class MobileNetV2(MobileNetwork):
+class MobileNetV2(Mobile):
     """Takes [N * num_seg, C, H, W], and returns the class scores of each image or clip. `scale` sets the width."""
 
     def __init__(

@@ -7,14 +7,7 @@ from paddle.nn import functional as F
 from pydantic import PositiveFloat, PositiveInt
 
 from toolkit.modeling.argument_types import Rate
-from toolkit.modeling.backbones.mobile_layers import (
-    ClipMean,
-    MobileNetwork,
-    SqueezeExcite,
-    conv_bn,
-    pointwise,
-    round_channels,
-)
+from toolkit.modeling.backbones.mobile_layers import ClipMean, Mobile, SqueezeExcite, conv_bn, pointwise, round_channels
 from toolkit.modeling.layers import TemporalShift
 from toolkit.registry import BACKBONES
 
@@ -76,7 +69,7 @@ class InvertedResidual(nn.Layer):
 
 
 @BACKBONES.register()
-class MobileNetV3(MobileNetwork):
+class MobileNetV3(Mobile):
     """Takes [N * num_seg, C, H, W], and returns the class scores of each image or clip. `scale` sets the width."""
 
     def __init__(

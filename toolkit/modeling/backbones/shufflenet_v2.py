@@ -7,7 +7,7 @@ from paddle import Tensor, nn
 from pydantic import PositiveInt
 
 from toolkit.errors import ConfigError
-from toolkit.modeling.backbones.mobile_layers import ClipMean, MobileNetwork
+from toolkit.modeling.backbones.mobile_layers import ClipMean, Mobile
 from toolkit.modeling.layers import ConvBN
 from toolkit.registry import BACKBONES
 
@@ -54,7 +54,7 @@ class DownUnit(nn.Layer):
 
 
 @BACKBONES.register()
-class ShuffleNetV2(MobileNetwork):
+class ShuffleNetV2(Mobile):
     """Takes images as [N, C, H, W], and returns class scores. `scale` sets the width."""
 
     def __init__(
