@@ -34,7 +34,7 @@ class Input(BaseModel):
     size: tuple[PositiveInt, PositiveInt] | None
 
 
-class ExportFile(BaseModel):
+class ExportFile(BaseModel, protected_namespaces=()):
     """The facts of one graph, and the model's description as an export stores it."""
 
     format_version: int = FORMAT_VERSION

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 
+from python_multipart.exceptions import FormParserError
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -23,6 +24,8 @@ async def uploaded_file(request: Request, parameters: Collection[str]) -> AsyncI
     try:
         # Every field, and the first megabyte of every file, stays in memory; the defaults allow a thousand of each.
         form = await request.form(max_files=4, max_fields=32, max_part_size=2**16)
+    except FormParserError as error:  # Older releases of starlette let it through.
+        raise HTTPException(400, f"{error}. {_ADVICE}") from error
     except HTTPException as error:
         if error.status_code == 400:
             error.detail += f" {_ADVICE}"
