@@ -164,6 +164,11 @@ def test_a_written_config_reads_back_and_its_splits_follow_later_overrides(tmp_p
     assert (splits.train.seed, splits.train.cache, splits.test.cache) == (5, True, False)
 
 
+def test_a_path_that_is_not_utf8_survives_an_override_and_being_written(tmp_path):
+    write_config(get_config("quickstart", ["DATASET.train.root=caf\udce9"]), tmp_path / "config.yaml")
+    assert get_config(tmp_path / "config.yaml").DATASET.train.root == "caf\udce9"
+
+
 def test_a_config_copies_pickles_and_takes_plain_dicts():
     cfg = get_config("quickstart")
     cfg.MIX = {"name": "Mixup", "alpha": 0.2}

@@ -1,5 +1,6 @@
 """`-o a.b.0.c=value`."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -43,6 +44,8 @@ def _index(items: list[Any], key: str, source: str, where: str) -> int:
 
 
 def _value(text: str, source: str) -> Any:
+    if re.search(r"[\udc80-\udcff]", text):  # A path with bytes that are not UTF-8, which YAML cannot hold.
+        return text.strip()
     value = parse_yaml(text, source, numbered=False)
     # A path may hold " #", which would start a comment.
     return text.strip() if isinstance(value, str) and text.strip().startswith(value) and value else value

@@ -40,7 +40,9 @@ def scalar(text: str) -> Any:
 
 
 def parse_yaml(text: str, name: str, *, numbered: bool = True) -> Any:
-    events = yaml.parse(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    # A path's bytes that are not UTF-8 are stored as escapes, which only the slower parser accepts.
+    is_fast = yaml.__with_libyaml__ and "\\uDC" not in text
+    events = yaml.parse(text, Loader=yaml.CSafeLoader if is_fast else yaml.SafeLoader)
     builder = _Builder(events, name, numbered)
     try:
         return builder.document()
