@@ -144,13 +144,51 @@ def test_an_annotation_export_is_refused_by_name(tmp_path):
         with_data(config(), touch(tmp_path, "project.eaf") / "project.eaf")
 
 
-def test_a_label_list_may_not_contradict_the_models_classes(tmp_path):
+@pytest.mark.parametrize("text", ["path,label\na/person0_0.mp4,0\nb/person0_0.mp4,1\n", "epoch,loss\n1,0.5\n"])
+def test_class_folders_come_before_a_table_that_adds_nothing(tmp_path, caplog, text):
+    (people(tmp_path) / "train.csv").write_text(text)
+    cfg = with_data(config(), tmp_path)
+    assert (cfg.DATASET.class_names, len(open_split(cfg, "train"))) == (["a", "b"], 16)
+    assert "To use the table" in caplog.text
+
+
+def test_split_folders_come_before_a_table_of_their_training_part(tmp_path):
+    people(tmp_path / "val")
+    table(tmp_path / "train.csv", "path,label", ["train/a/1.mp4,a", "train/b/1.mp4,b"])
+    assert with_data(config(), tmp_path).DATASET.valid.root == str(tmp_path / "val")
+
+
+def test_tables_that_split_class_folders_are_used_except_to_test_a_model_of_the_folders(tmp_path):
+    trained = with_data(config(), people(tmp_path)).DATASET
+    table(tmp_path / "train.csv", "path,label", ["a/person0_0.mp4,a", "b/person0_0.mp4,b"])
+    table(tmp_path / "val.csv", "path,label", ["a/person1_0.mp4,a"])
+    assert len(open_split(with_data(config(), tmp_path), "valid")) == 1
+    tested = open_split(with_data(config(), tmp_path, trained_on=trained, training=False), "test")
+    assert [os.path.relpath(tested.path(row), tmp_path) for row in range(len(tested))] == trained.held_out
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "train_labels.csv", "train.txt"])
+def test_a_folder_without_classes_is_read_by_its_table(tmp_path, name):
+    table(tmp_path / name, "path,label", ["clips/1.mp4,walk", "clips/2.mp4,run"])
+    assert with_data(config(), tmp_path).DATASET.class_names == ["run", "walk"]
+
+
+def test_rows_that_disagree_about_a_file_are_pointed_out(tmp_path, caplog):
+    rows = ["1.mp4,a,train", "1.mp4,b,train", "2.mp4,a,train", "2.mp4,a,test"]
+    with_data(config(), table(tmp_path / "all.csv", "path,label,split", rows))
+    assert f"score is too good: {tmp_path / '2.mp4'}." in caplog.text
+    assert f"a sample of its own: {tmp_path / '1.mp4'}." in caplog.text
+
+
+def test_a_label_list_may_not_contradict_a_trained_model_but_yields_to_a_configs_names(tmp_path, caplog):
     (tmp_path / "labels.txt").write_text("0 b\n1 a\n")
     listed = f"DATASET.label_list={tmp_path / 'labels.txt'}"
-    with pytest.raises(ConfigError, match=r"lists the classes \['b', 'a'\]"):
-        read_target(config(listed, "DATASET.class_names=[a, b]"))
+    train = f"DATASET.train={{format: FolderDataset, root: {people(tmp_path)}}}"
+    cfg = config(listed, train, "DATASET.class_names=[a, b]", "MODEL.head.num_classes=2")
+    assert open_split(cfg, "train", read_target(cfg)).class_names == ["a", "b"]
+    assert "lists the classes ['b', 'a']" in caplog.text
     with pytest.raises(ConfigError, match="but the model has"):
-        with_data(config(listed), people(tmp_path), trained_on={"class_names": ["a", "b"]}, training=False)
+        with_data(config(listed), tmp_path, trained_on={"class_names": ["a", "b"]}, training=False)
 
 
 def test_names_that_yaml_reads_as_values_need_quotes():

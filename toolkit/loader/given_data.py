@@ -11,7 +11,7 @@ from toolkit.config.node import Config, copied
 from toolkit.config.resolve import checked
 from toolkit.errors import ConfigError
 from toolkit.loader.pipeline.build import build_pipeline
-from toolkit.loader.sources.build import listed_names, require_label_list_to_agree
+from toolkit.loader.sources.build import listed_names, require_label_lists_to_agree
 from toolkit.loader.sources.given_splits import GivenSplits, place_of
 from toolkit.loader.sources.layout import find_splits
 from toolkit.loader.sources.media_kind import mostly_images
@@ -33,8 +33,11 @@ def with_data(
     earlier, encoding = {**cfg.DATASET, **(trained_on or {})}, cfg.DATASET.get("encoding")
     known_classes = earlier.get("class_names") or (() if training else listed_names(cfg.DATASET))
     if not training:
-        require_label_list_to_agree(cfg.DATASET, known_classes, "the model")
-    found = find_splits(_absolute(path), _takes_images(cfg), encoding, set(map(canonical, known_classes)), training)
+        require_label_lists_to_agree(cfg.DATASET, known_classes)
+    classes, trained_root = set(map(canonical, known_classes)), (earlier.get("train") or {}).get("root")
+    found = find_splits(
+        _absolute(path), _takes_images(cfg), encoding, classes, training, None if training else trained_root
+    )
     changed, known_root = copied(cfg), place_of(earlier.get("train"))
     # The names of other data need not fit the pattern of an earlier run.
     inherited = earlier.get("group") if place_of(found.get("train")) == known_root else None

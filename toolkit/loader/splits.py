@@ -12,7 +12,7 @@ from toolkit.errors import ConfigError, DataError
 from toolkit.loader.batch import Failure
 from toolkit.loader.build import build_dataset
 from toolkit.loader.dataset import Dataset
-from toolkit.loader.sources.build import build_reader, listed_names, require_label_list_to_agree
+from toolkit.loader.sources.build import build_reader, listed_names
 from toolkit.loader.sources.groups import groups_of
 from toolkit.loader.sources.left_out import reasons, say_once, some
 from toolkit.loader.sources.listed import ListedFiles
@@ -39,7 +39,6 @@ def read_target(cfg: Config, from_data: bool = True) -> Target:
 def stated_names(cfg: Config) -> tuple[list[str], str]:
     """The class names that the config gives, and where it does."""
     if names := cfg.DATASET.get("class_names"):
-        require_label_list_to_agree(cfg.DATASET, names, "DATASET.class_names, or the trained model,")
         return list(names), "DATASET.class_names"
     return listed_names(cfg.DATASET), cfg.DATASET.get("label_list", "")
 

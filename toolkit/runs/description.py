@@ -10,6 +10,7 @@ from toolkit.config.data_keys import SPLITS
 from toolkit.config.node import Config, copied, with_values
 from toolkit.config.write import stated
 from toolkit.errors import WeightsError
+from toolkit.loader.sources.build import require_label_lists_to_agree
 from toolkit.loader.sources.given_splits import place_of
 from toolkit.loader.splits import read_target, stated_names
 from toolkit.modeling.weights.files import read_metadata
@@ -74,6 +75,7 @@ class Description:
                 f"{source} was trained on the classes {self.target.names!r:.200}, but {where} lists {names!r:.200}. "
                 "Remove DATASET.class_names or DATASET.label_list to use the stored ones."
             )
+        require_label_lists_to_agree(cfg.DATASET, self.target.names)
         return self.target
 
     def network_under(self, cfg: Config) -> Config:

@@ -96,6 +96,11 @@ def test_split_names(tmp_path):
         {"train": "seg_train/seg_train", "test": "seg_test/seg_test"},
         {"train": "archive/data/train", "valid": "archive/data/val"},
         {"train": "archive"},
+        {"train": "Train_Data", "valid": "Validation", "test": "Test_Images"},
+        {"train": "train_augmented", "test": "test"},
+        {"train": "trainval", "test": "holdout"},
+        {"train": "训练集", "test": "测试集"},
+        {"train": "train/images", "test": "test/images"},
     ],
     ids=lambda folders: folders["train"],
 )
@@ -113,6 +118,30 @@ def test_classes_may_have_the_words_of_splits(tmp_path, classes):
 def test_a_folder_beside_the_splits_is_named(tmp_path, caplog):
     find_splits(touch(tmp_path, "train/a/1.jpg", "val/a/2.jpg", "test/a/3.jpg", "test2/a/4.jpg"), images=True)
     assert "left out: test2" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("folders", "message"),
+    [
+        (["train", "test1"], "the classes include test1, train"),
+        (["a/train", "a/test", "b/train", "b/test"], "a folder within a class is no split"),
+        (["tr/cat", "tr/dog", "te/cat", "te/dog"], "each holds the folders cat, dog"),
+    ],
+)
+def test_classes_that_look_like_splits_are_pointed_out(tmp_path, caplog, folders, message):
+    find_splits(touch(tmp_path, *(f"{folder}/1.jpg" for folder in folders)), images=True)
+    assert message in caplog.text
+
+
+def test_a_wrapper_may_lie_beside_folders_without_media(tmp_path, caplog):
+    found = find_splits(touch(tmp_path, "images/a/1.jpg", "images/b/1.jpg", "meta/x.txt", "test.txt"), images=True)
+    assert found["train"]["root"] == str(tmp_path / "images")
+    assert "left out: meta, test.txt" in caplog.text
+
+
+def test_a_video_and_the_folder_of_its_frames_are_one_sample(tmp_path):
+    touch(tmp_path, "a/v.mp4", "a/v/1.jpg", "a/w/1.jpg")
+    assert (keys(tmp_path, False), left_out(tmp_path, False)) == (["a/v.mp4", "a/w"], ["a/v"])
 
 
 def test_a_lone_test_table_does_not_displace_class_folders(tmp_path):

@@ -109,3 +109,21 @@ def test_names_that_end_in_numbers_or_repeat(tmp_path, text, names):
 def test_the_kinetics_label_list(shared):
     names = read_label_list(shared / "paddlevideo" / "Kinetics-400_label_list.txt")
     assert (len(names), names[1]) == (400, "air_drumming")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("labels.txt", "{0: 'no',\n 1: 'yes, often'}"),
+        ("labels.txt", "['no', 'yes, often']"),
+        ("labels.txt", "0=no\n1=yes, often"),
+        ("data.yaml", "nc: 2\nnames:\n  - no\n  - yes, often\n"),
+        ("config.json", '{"label2id": {"yes, often": 1, "no": 0}}'),
+        ("coco.json", '{"categories": [{"id": 2, "name": "yes, often"}, {"id": 1, "name": "no"}]}'),
+        ("classes.csv", 'class_name\nno\n"yes, often"\n'),
+        ("classes.csv", ',id,name\n0,0,no\n1,1,"yes, often"\n'),
+    ],
+)
+def test_label_lists_as_programs_write_them(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert read_label_list(tmp_path / name) == ["no", "yes, often"]

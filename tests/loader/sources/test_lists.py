@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from toolkit import DataError
 from toolkit.loader.sources.label_lists import read_label_list
 from toolkit.loader.sources.labels import as_number
-from toolkit.loader.sources.lists import read_list
+from toolkit.loader.sources.listing import read_list
 from toolkit.loader.sources.places import find_base
 from toolkit.loader.sources.text import LONGEST_LINE
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from toolkit import DataError
 from toolkit.loader.sources.build import read_samples
-from toolkit.loader.sources.lists import read_list
+from toolkit.loader.sources.listing import read_list
 
 from support.data_sets import touch
 
@@ -42,6 +42,10 @@ def read(tmp_path):
         "image_id,cat,dog\na,1,0\nb,0.0,1.0\n",
         '{"file_name": "a.jpg", "label": "cat"}\n{"label": ["dog"], "file_name": "b.jpg"}\n',
         "/a.jpg cat\n/b.jpg dog\n",
+        "id,breed\na,cat\nb,dog\n",
+        "name,image_width,label\na.jpg,64,cat\nb.jpg,64,dog\n",
+        "path,label,group\na.jpg,cat,\nb.jpg,dog,x\n",
+        "path,label,data set\na.jpg,cat,train\nb.jpg,dog,train\nc.jpg,dog,test\n",
     ],
 )
 def test_tables_as_the_field_writes_them(read, text):
@@ -98,7 +102,15 @@ def test_times(read):
         ("path,start,end,label\na.mp4,9,1,0\n", "line 2: its end .1. is not after"),
         ("path,start,end,label\na.mp4,soon,1,0\n", "its start is 'soon'"),
         ("path,label,split\na.mp4,0,spare\n", "its split is 'spare'"),
-        ("path,label,group\na.mp4,0,\n", "it has no group"),
+        ("path,label,Usage\na.mp4,0,train\na.mp4,0,test\na.mp4,0,spare\n", "its split is 'spare'"),
+        ("path,label,split1,split2\na.mp4,0,train,test\n", "the split could be in the column 'split1' or 'split2'"),
+        ("path,startframe,endframe,label\na.mp4,1,9,0\n", "'startframe' cannot be read"),
+        ('path,labels\na.mp4,run\na.mp4,sit\na.mp4,"run,sit"\n', "line 4: 'run,sit' is several labels"),
+        ("a.mp4 x\na.mp4 y\na.mp4 z\na.mp4 x y\na.mp4 y z\n", "line 4: 'x y' is several labels"),
+        ("image_name,tags\na,haze primary\n", "'haze;primary' is several labels"),
+        ("path,labels\na.mp4,\"['run', 'sit']\"\n", "is several labels"),
+        ("a.mp4 run train\nb.mp4 run test\n", "'run train' is a label and more columns"),
+        ("a.mp4 run 1.5 3\n", "is a label and more columns"),
         ('path,label,note\na.mp4,0,"open\nb.mp4,1,\n', "line 2: a quote in this row is not closed"),
         ("a.mp4 0 10 walk\n", "need a header"),
         ('[{"path": "a.mp4", "label": 0}]', "JSON and XML documents"),
@@ -111,9 +123,45 @@ def test_what_cannot_be_honoured_is_refused(read, text, message):
         read(text, "a.mp4")
 
 
-def test_a_frame_offset_is_refused(read):
-    with pytest.raises(DataError, match="frame offset"):
-        read("a 1 8 0\na 10 8 1\n", "a/1.jpg", format="FrameDataset")
+@pytest.mark.parametrize("text", ["a 1 8 0\na 10 8 1\n", "a 8 0\na 8 0 1\n"])
+def test_a_frame_offset_or_a_second_label_is_refused(read, text):
+    with pytest.raises(DataError, match="frame offset or several labels"):
+        read(text, "a/1.jpg", format="FrameDataset")
+
+
+@pytest.mark.parametrize("classes", ["classroom,kitchen", "go,stop", "coin,note", "0,1", "class_cat,class_dog"])
+def test_a_column_of_flags_may_have_any_title(read, classes):
+    rows = read(f"image,{classes}\na.jpg,1,0\nb.jpg,0,1\n", "a.jpg", "b.jpg", format="TableDataset")
+    assert [label for _, label in rows] == classes.split(",")
+
+
+@pytest.mark.parametrize("titles", ["from,to", "clip_start,clip_end", "tstart,tend", "Start (mm:ss),Finish (mm:ss)"])
+def test_other_titles_of_a_time_range(read, titles):
+    assert read(f"id,{titles},action_name\na,0:01,0:02,run\n", "a.mp4") == [("a.mp4", "run")]
+    assert read.last.time_range(0) == (1, 2)
+
+
+def test_of_an_id_and_a_name_a_list_takes_the_first_and_data_the_name(read):
+    text = "path,class_id,class\na.mp4,1,cat\nb.mp4,0,dog\n"
+    assert read(text, "a.mp4", "b.mp4") == [("a.mp4", 1), ("b.mp4", 0)]
+    assert read(text, format="TableDataset") == [("a.mp4", "cat"), ("b.mp4", "dog")]
+
+
+def test_files_are_found_in_their_class_folders_each_with_its_own_extension(read):
+    files = ["train/run/x_000005_000015.mp4", "train/sit down/y_000000_000010.mkv"]
+    text = "label,youtube_id,time_start,time_end\nrun,x,5,15\nsit down,y,0,10\n"
+    assert read(text, *files) == list(zip(files, ["run", "sit down"], strict=True))
+
+
+def test_a_table_needs_every_group(read):
+    with pytest.raises(DataError, match="line 3: it has no group"):
+        read("path,label,group\na.mp4,0,p\na.mp4,1,\n", "a.mp4", format="TableDataset")
+
+
+def test_classes_that_are_likely_accidents_are_pointed_out(read, caplog):
+    read("a.mp4,run\na.mp4,#N/A\na.mp4,sit\na.mp4,run sit\nTotal,four\n", "a.mp4")
+    for words in ("'#N/A' (1) is a class", "'run sit' is taken for one class", "line 5: Total is not there"):
+        assert words in caplog.text
 
 
 def test_unused_columns_and_near_spellings_are_pointed_out(read, caplog):

@@ -12,6 +12,7 @@ from toolkit.loader.sources.groups import groups_of
 from toolkit.loader.sources.held_out import rows_of_part
 from toolkit.loader.sources.label_lists import read_label_list
 from toolkit.loader.sources.labels import Labelling, point_out_spellings
+from toolkit.loader.sources.left_out import say_once
 from toolkit.loader.sources.names import canonical
 from toolkit.loader.sources.samples import Reader, Samples, UsersDataset, UsersReader, as_list
 from toolkit.registry import DATASETS
@@ -44,7 +45,8 @@ def read_samples(source: Mapping[str, Any], where: str, count_key: str) -> Sampl
     own, count = reader.class_names, source.get("num_classes")
     named = own is not None and isinstance(labels[0], str)
     names = source.get("class_names") or listed_names(source)
-    require_label_list_to_agree(source, names, "the model")
+    if source.get("class_names") and (conflict := _conflict(source, names)):
+        say_once(f"{conflict}, which are used.")
     if not names and own and named and source.get("test_mode") and count and len(own) < count:
         raise DataError(
             f"{where} names {len(own)} of the {count} classes, so their ids are unknown. "
@@ -64,13 +66,18 @@ def listed_names(section: Mapping[str, Any]) -> list[str]:
     return read_label_list(Path(section["label_list"]).expanduser(), encoding)
 
 
-def require_label_list_to_agree(section: Mapping[str, Any], names: Sequence[str], owner: str) -> None:
+def require_label_lists_to_agree(data: Mapping[str, Any], names: Sequence[str]) -> None:
+    """`names` are those of a trained model, and `data` is DATASET."""
+    for section in (data, data.get("test") or {}):
+        if names and (conflict := _conflict(section, names)):
+            raise ConfigError(f"{conflict}. Give the list the same names in the same order, or remove label_list.")
+
+
+def _conflict(section: Mapping[str, Any], names: Sequence[str]) -> str | None:
     """A list that is gone contradicts nothing, so an old run's config.yaml still works without it."""
     file = section.get("label_list")
-    if not (names and file and os.path.isfile(os.path.expanduser(file))):
-        return
-    if (listed := listed_names(section)) != Target.of(list(map(canonical, names))).class_names:
-        raise ConfigError(
-            f"{file} lists the classes {listed!r:.200}, but {owner} has {list(names)!r:.200}. "
-            "Give the list the same names in the same order, or remove label_list."
-        )
+    if not (file and os.path.isfile(os.path.expanduser(file))):
+        return None
+    if (listed := listed_names(section)) == Target.of(list(map(canonical, names))).class_names:
+        return None
+    return f"{file} lists the classes {listed!r:.200}, but the model has {list(names)!r:.200}"

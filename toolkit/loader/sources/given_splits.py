@@ -15,7 +15,7 @@ from toolkit.loader.sources.labels import are_names, in_class_order
 from toolkit.loader.sources.layout import Section
 from toolkit.loader.sources.left_out import say_once
 from toolkit.loader.sources.names import canonical
-from toolkit.loader.sources.places import point_out_unlisted
+from toolkit.loader.sources.places import point_out_loose_ends
 from toolkit.loader.sources.samples import Reader, Unlabelled
 
 
@@ -195,5 +195,5 @@ class GivenSplits:
                     raise
                 say_once(f"{place_of(section)} has no labels, so it is left out. --predict can label its files.")
         if self._kind == "table":
-            point_out_unlisted({reader.path(row) for reader in readers.values() for row in range(len(reader.labels))})
+            point_out_loose_ends(readers)
         return readers

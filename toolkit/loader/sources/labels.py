@@ -17,6 +17,7 @@ from toolkit.loader.sources.rows import SEPARATORS
 _NUMBER = re.compile(r"[-+]?\d{1,12}(?:,0+|\.\d*(?:[eE][-+]\d\d?)?|E\+\d\d?)?")
 _NUMBERS = re.compile(rf"(?:[-+.\d{SEPARATORS}]|[eE][-+])+")
 _LARGEST_LABEL = 10**12
+_BLANKS = {"nan", "<na>", "na", "n/a", "#n/a", "#ref!", "#value!", "null", "-1", "?"}
 
 
 def as_number(label: Any) -> int | None:
@@ -44,7 +45,9 @@ def point_out_spellings(labels: Sequence[Any]) -> None:
     alike = defaultdict(list)
     for label, count in Counter(labels).items():
         alike[unicodedata.normalize("NFKC", str(label)).casefold().rstrip(". \u3002")].append(f"'{label}' ({count})")
-    for spellings in alike.values():
+    for form, spellings in alike.items():
+        if form in _BLANKS:
+            say_once(f"The label {spellings[0]} is a class. If it means that a sample has none, remove those samples.")
         if len(spellings) > 1:
             say_once(f"The labels {' and '.join(spellings)} are separate classes. If they are one, spell them alike.")
 

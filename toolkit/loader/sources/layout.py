@@ -2,7 +2,6 @@
 
 import logging
 import os
-from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -10,22 +9,39 @@ from typing import Any
 from toolkit.config.data_keys import SPLITS
 from toolkit.errors import DataError
 from toolkit.loader.sources.left_out import say_once, some
-from toolkit.loader.sources.listed import TableDataset
-from toolkit.loader.sources.names import canonical, split_named
+from toolkit.loader.sources.list_formats import TableDataset
+from toolkit.loader.sources.names import canonical, is_split, split_named
 from toolkit.loader.sources.rows import names_media
-from toolkit.loader.sources.walk import Walk, entries, may_matter
+from toolkit.loader.sources.samples import NotFound, Unlabelled
+from toolkit.loader.sources.split_folders import (
+    PLAIN_NAMES,
+    by_split,
+    first_with_media,
+    inside_namesake,
+    point_out_doubtful_classes,
+    split_folders,
+)
+from toolkit.loader.sources.walk import entries, may_matter
 
 Section = dict[str, Any]
 
-_PLAIN_NAMES = {"train", "val", "valid", "validation", "test"}
-_TABLES = {".csv", ".tsv", ".jsonl"}
+_TABLES, _LISTS = {".csv", ".tsv", ".jsonl"}, {".txt", ".list"}
 _EXPORTS = {".json", ".xml", ".eaf", ".boris", ".zip"}
 
 
 def find_splits(
-    root: Path, images: bool, encoding: str | None = None, classes: Collection[str] = (), training: bool = True
+    root: Path,
+    images: bool,
+    encoding: str | None = None,
+    classes: Collection[str] = (),
+    training: bool = True,
+    trained_root: str | None = None,
 ) -> dict[str, Section]:
-    """A DATASET section for each split that is there. A folder named after one of `classes` is never a wrapper."""
+    """A DATASET section for each split that is there.
+
+    A folder named after one of `classes` is never a wrapper. The class folders that a tested model was trained on,
+    `trained_root`, are read as they were then, since a table beside them may call its training samples a test.
+    """
     if not root.exists():
         raise DataError(f"--data {root}: there is no such folder or table.")
     if root.suffix.lower() in _EXPORTS and not root.is_dir():
@@ -37,59 +53,58 @@ def find_splits(
         split = None if training else split_named(root.stem)[0]
         return _of_tables({split or "train": root}, images, encoding)
     root = _unwrapped(root, classes)
-    folders, tables = split_folders(root), _split_tables(root)
+    named = split_folders(root)
+    folders = {split: inside_namesake(folder) for split, folder in named.items()} or {"train": root}
+    inner = first_with_media(next(iter(folders.values())))
+    has_classes = len(inner) > 1 or any(canonical(folder.name) in classes for folder in inner)
+    as_trained = trained_root and os.path.realpath(trained_root) == os.path.realpath(folders.get("train", root))
+    tables = {} if as_trained else _split_tables(root, _TABLES) or ({} if has_classes else _other_tables(root))
     # A lone test.csv beside class folders is more likely a file of results.
-    has_classes = folders or any(canonical(os.path.basename(folder)) in classes for folder in entries(root)[0])
     if "train" in tables or (tables and not training and not has_classes):
-        try:
-            return _of_tables(tables, images, encoding)
-        except DataError as error:
-            if not any(entries(folder)[0] for folder in folders.values()):
-                raise
-            say_once(f"{error} The class folders are used instead.")
-    if folders:
-        _point_out_the_rest(root, set(folders.values()))
+        if not (has_classes and _yields_to(folders, tables, encoding)):
+            sections = _of_tables(tables, images, encoding)
+            unread = [folder for split, folder in named.items() if split not in sections]
+            _point_out([*unread, *(table for table in _files(root, _TABLES) if table not in tables.values())], root)
+            return sections
+        say_once(f"{root}: its class folders are used. To use the table, give --data {tables['train']}")
+    if named:
+        _point_out_all_but(named.values(), root)
+    else:
+        point_out_doubtful_classes(root)
     return {
-        split: {"format": "FolderDataset", "root": str(_inside_namesake(folder)), "images": images}
-        for split, folder in (folders or {"train": root}).items()
+        split: {"format": "FolderDataset", "root": str(folder), "images": images} for split, folder in folders.items()
     }
 
 
-def split_folders(root: Path) -> dict[str, Path]:
-    """The folder of each split that `root` has. There are none where it holds the classes itself."""
-    folders = [Path(folder) for folder in entries(root)[0]]
-    plain = [folder for folder in folders if folder.name.lower() in _PLAIN_NAMES]
-    alike = defaultdict(list)  # `seg_train` goes with `seg_test`, and `weight_training` not with `blood_test`.
-    for folder in folders:
-        split, other_words = split_named(folder.name)
-        if split:
-            alike[other_words].append(folder)
-    for named in (alike[other_words] for other_words in sorted(alike, key=len)):
-        splits = _by_split(named)
-        if len(splits) > 1 and (len(plain) > 1 or any(entries(folder)[0] for folder in named)):
-            return splits
-    # Beside `bus` and `car`, `train` is a class.
-    if not any(Walk(images=False).add(str(folder)).samples for folder in folders if plain and folder not in plain):
-        return _by_split(plain)
-    for folder in plain:
-        if entries(folder)[0]:
-            say_once(f"{folder} is taken for a class, since the folders beside it are not named after splits.")
-    return {}
+def _yields_to(folders: dict[str, Path], tables: dict[str, Path], encoding: str | None) -> bool:
+    """Class folders come before a train.csv that is about something else, or that only repeats them."""
+    table, root = TableDataset(tables["train"], list_encoding=encoding), folders.get("train")
+    try:
+        table.require_files()
+        if not root or table.splits or table.groups or table.ranges or tables.keys() - folders.keys():
+            return False
+        paths = (os.path.relpath(table.path(row), root) for row in range(len(table.labels)))
+        pairs = {(path.partition(os.sep)[0], label) for path, label in zip(paths, table.labels, strict=True)}
+    except DataError as error:
+        if root == table.file.parent and not isinstance(error, Unlabelled | NotFound):
+            raise
+        say_once(str(error))
+        return True
+    return len(pairs) == len(dict(pairs)) == len(set(dict(pairs).values())) > 1
 
 
-def _by_split(paths: list[Path]) -> dict[str, Path]:
-    splits: dict[str | None, Path] = {}
-    for path in sorted(paths, key=lambda path: path.stem.lower() not in _PLAIN_NAMES):
-        first = splits.setdefault(split_named(path.stem)[0], path)
-        if first != path and (path.stem.lower() in _PLAIN_NAMES) == (first.stem.lower() in _PLAIN_NAMES):
-            mark = "/" * path.is_dir()
-            raise DataError(f"{path.parent}: both {first.name}{mark} and {path.name}{mark} are there. Keep one.")
-    return {split: splits[split] for split in SPLITS if split in splits}
+def _files(root: Path, suffixes: Collection[str]) -> list[Path]:
+    return [path for path in map(Path, entries(root)[1]) if path.suffix.lower() in suffixes]
 
 
-def _split_tables(root: Path) -> dict[str, Path]:
-    tables = [path for path in map(Path, entries(root)[1]) if path.suffix.lower() in _TABLES]
-    return _by_split([table for table in tables if split_named(table.stem) in [(split, ()) for split in SPLITS]])
+def _split_tables(root: Path, suffixes: Collection[str]) -> dict[str, Path]:
+    return by_split([table for table in _files(root, suffixes) if is_split(table.stem)])
+
+
+def _other_tables(root: Path) -> dict[str, Path]:
+    """Where nothing else gives labels: `train.txt` and `val.txt`, or the only table."""
+    tables = _files(root, _TABLES)
+    return _split_tables(root, _LISTS) or ({"train": tables[0]} if len(tables) == 1 else {})
 
 
 def _of_tables(tables: dict[str, Path], images: bool, encoding: str | None) -> dict[str, Section]:
@@ -109,27 +124,24 @@ def _of_tables(tables: dict[str, Path], images: bool, encoding: str | None) -> d
 
 def _unwrapped(root: Path, classes: Collection[str]) -> Path:
     """An archive often unpacks into one folder, which holds the data."""
-    folders = entries(root)[0]
-    if len(folders) != 1 or _split_tables(root):
+    folders = first_with_media(root) or [Path(folder) for folder in entries(root)[0]]
+    if len(folders) != 1 or _split_tables(root, _TABLES):
         return root
-    inner = Path(folders[0])
-    if inner.name.lower() in _PLAIN_NAMES or canonical(inner.name) in classes or root.is_relative_to(inner.resolve()):
+    inner = folders[0]
+    if inner.name.lower() in PLAIN_NAMES or canonical(inner.name) in classes or root.is_relative_to(inner.resolve()):
         return root
-    if not _split_tables(inner) and (not entries(inner)[0] or any(map(names_media, entries(inner)[1]))):
+    if not _files(inner, _TABLES) and (not entries(inner)[0] or any(map(names_media, entries(inner)[1]))):
         return root
-    say_once(f"{root} holds one folder, so the data is read from {inner}.", logging.INFO)
-    _point_out_the_rest(root, {inner})
+    say_once(f"{root} holds one folder of data, so it is read from {inner}.", logging.INFO)
+    _point_out_all_but([inner], root)
     return _unwrapped(inner, classes)
 
 
-def _inside_namesake(folder: Path) -> Path:
-    """As in `seg_train/seg_train/<class>`."""
-    inner = entries(folder)[0]
-    wraps = len(inner) == 1 and os.path.basename(inner[0]) == folder.name and entries(inner[0])[0]
-    return Path(inner[0]) if wraps else folder
-
-
-def _point_out_the_rest(root: Path, used: set[Path]) -> None:
+def _point_out_all_but(used: Collection[Path], root: Path) -> None:
     folders, files = entries(root)
-    if rest := [path.name for path in map(Path, [*folders, *filter(may_matter, files)]) if path not in used]:
-        say_once(f"{root}: these belong to no split, and are left out: {some(rest)}.")
+    _point_out([path for path in map(Path, [*folders, *filter(may_matter, files)]) if path not in used], root)
+
+
+def _point_out(rest: list[Path], root: Path) -> None:
+    if rest:
+        say_once(f"{root}: these belong to no split, and are left out: {some([path.name for path in rest])}.")

@@ -1,11 +1,7 @@
 """List files: a path and a label on each line, or a table under a header."""
 
-import os
 import re
-import sys
-from array import array
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice, takewhile
 from pathlib import Path
@@ -15,7 +11,6 @@ from toolkit.errors import DataError
 from toolkit.loader.sources.columns import Entry
 from toolkit.loader.sources.labels import as_number
 from toolkit.loader.sources.left_out import LeftOut, say_once
-from toolkit.loader.sources.names import canonical
 from toolkit.loader.sources.rows import SEPARATORS, Row, names_media, split_row, unquoted
 from toolkit.loader.sources.samples import Unlabelled
 from toolkit.loader.sources.tables import COMMENT, Header, csv_entries, json_entries
@@ -37,56 +32,6 @@ _EXPORTS = {
     "the exports of BORIS": r'"?Observation id\b',
     "AVA's boxes": r"[\w-]+,\d+(,[01]\.\d+){4},",
 }
-
-
-@dataclass
-class Listing:
-    """`ranges`, `groups` and `splits` are empty where the list has no such column."""
-
-    paths: list[str] = field(default_factory=list)
-    labels: list[str] = field(default_factory=list)
-    lines: "array[int]" = field(default_factory=lambda: array("L"))
-    ranges: list[tuple[float, float] | None] = field(default_factory=list)
-    groups: list[str] = field(default_factory=list)
-    splits: list[str] = field(default_factory=list)
-    left_out: list[LeftOut] = field(default_factory=list)
-
-    def of_split(self, split: str) -> "Listing":
-        rows = [row for row, own in enumerate(self.splits) if own == split]
-        return Listing(
-            [self.paths[row] for row in rows],
-            [self.labels[row] for row in rows],
-            array("L", (self.lines[row] for row in rows)),
-            self.ranges and [self.ranges[row] for row in rows],
-            self.groups and [self.groups[row] for row in rows],
-            left_out=self.left_out if split == self.splits[0] else [],
-        )
-
-
-def read_list(
-    file: Path, *, counted: bool = False, exists: _Exists = os.path.exists, encoding: str | None = None
-) -> Listing:
-    """With `counted`, the list may give a frame count before the label. A path that `exists` is never a title."""
-    listing, ranges = Listing(), {}
-    for entry in list_entries(file, counted, exists, encoding, listing.left_out):
-        if ";" in entry.label:
-            raise DataError(
-                f"{file}, line {entry.line}: '{entry.label[:200]}' is several labels, which cannot be trained yet. "
-                "Give each sample one."
-            )
-        if entry.range:
-            ranges[len(listing.paths)] = entry.range
-        if entry.group:
-            listing.groups.append(entry.group)
-        if entry.split:
-            listing.splits.append(entry.split)
-        listing.paths.append(entry.path.replace("\\", "/"))
-        listing.labels.append(sys.intern(canonical(entry.label)))
-        listing.lines.append(entry.line)
-    if not listing.paths:
-        raise DataError(f"{file}: it lists no samples. Each line should hold a path and a label.")
-    listing.ranges = [ranges.get(row) for row in range(len(listing.paths))] if ranges else []
-    return listing
 
 
 def list_entries(
@@ -115,14 +60,15 @@ def list_entries(
         left_out.clear()
         yield from csv_entries(file, encoding, header, exists, left_out)
         return
-    start += _count_titles(file, head[start:], split, most=doubtful - start)
+    if has_labels := any(split(line) for _, line in head[start:]):
+        start += _count_titles(file, head[start:], split, most=doubtful - start)
     for number, line in chain(head[start:], lines):
         if header and line == header.text:
             continue
         row = split(line)
         if row is None or names_media(row[1]):
             form = "a folder, its frame count and a label" if counted else "a path and then a label"
-            raise (DataError if any(split(other) for _, other in head[start:]) else Unlabelled)(
+            raise (DataError if has_labels else Unlabelled)(
                 f"{file}, line {number}: expected {form}, but found '{line[:200]}'. "
                 "Other columns, or another order, need a header that names `path` and `label`."
             )

@@ -5,11 +5,13 @@ import re
 import unicodedata
 from functools import lru_cache
 
-_SPLIT_WORDS = {
-    **dict.fromkeys(("train", "training", "trainset"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "validate", "valset", "dev", "eval", "evaluation"), "valid"),
-    **dict.fromkeys(("test", "testing", "testset"), "test"),
+_SPELLINGS = {
+    "train": "train training trainset trainlist trainval traindata 训练 训练集",
+    "valid": "val valid validation validate valset validset vallist valdata dev eval evaluation 验证 验证集",
+    "test": "test tests testing testset testlist testdata holdout 测试 测试集",
 }
+_SPLIT_WORDS = {word: split for split, spellings in _SPELLINGS.items() for word in spellings.split()}
+_FILLERS = {"set", "data", "dataset", "split", "images", "imgs", "videos", "clips", "frames", "list", "labels"}
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_a-zA-Z]+")
 
 
@@ -26,9 +28,20 @@ def words(name: str) -> list[str]:
 
 
 def split_named(name: str) -> tuple[str | None, tuple[str, ...]]:
-    """The split that a name such as `Testing` or `seg_train` stands for, and the name's other words."""
-    splits = [_SPLIT_WORDS[word] for word in words(name) if word in _SPLIT_WORDS]
-    return splits[0] if len(splits) == 1 else None, tuple(word for word in words(name) if word not in _SPLIT_WORDS)
+    """The split that a name such as `Test_Data` or `seg_train` stands for, and its other words that tell anything."""
+    telling = [word for word in words(name) if word not in _FILLERS]
+    splits = [_SPLIT_WORDS[word] for word in telling if word in _SPLIT_WORDS]
+    return splits[0] if len(splits) == 1 else None, tuple(word for word in telling if word not in _SPLIT_WORDS)
+
+
+def is_split(name: str) -> bool:
+    """Whether `name` stands for a split, and for nothing else."""
+    split, other_words = split_named(name)
+    return split is not None and not other_words
+
+
+def is_filler(name: str) -> bool:
+    return name.lower() in _FILLERS
 
 
 def on_disk(path: str) -> str:

@@ -2,14 +2,20 @@
 
 import logging
 import os
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import product
 from pathlib import Path
 
 from toolkit.errors import DataError
+from toolkit.loader.media.kinds import VIDEO_SUFFIXES
 from toolkit.loader.sources.left_out import say_once, some
-from toolkit.loader.sources.names import on_disk, split_named
+from toolkit.loader.sources.listing import Listing
+from toolkit.loader.sources.names import canonical, on_disk, split_named
 from toolkit.loader.sources.rows import names_media
+from toolkit.loader.sources.samples import Reader
 from toolkit.loader.sources.walk import entries
 
 logger = logging.getLogger(__name__)
@@ -46,45 +52,75 @@ def find_base(file: Path, data_prefix: str | None, paths: Sequence[str]) -> tupl
     return best, bool(found[best])
 
 
-def search(
-    file: Path, data_prefix: str | None, split: str | None, forms: list[list[str]]
-) -> tuple[str, int, str] | None:
-    """For paths that are not there as written: the folder that holds them, which of their `forms`, and their suffix.
+def search(file: Path, data_prefix: str | None, split: str | None, listing: Listing) -> tuple[Listing, str] | None:
+    """For paths that are not there as written: the rows with their files' real names, and the folder that holds them.
 
-    Published lists leave out the extension, and the folder where that is named after the split, as `train_images` is.
+    Published lists leave out the extension, the class's folder, and the split's folder, such as `train_images`.
     """
     top = next(filter(os.path.isdir, possible_bases(file, data_prefix)[:2]), str(file.parent))
-    found = {}
+    forms, suffixes, found = list(_forms(listing)), cache(_suffixes_by_stem), {}
+
+    def real(base: str, path: str) -> str | None:
+        if is_there(base, path):
+            return path
+        folder, name = os.path.split(on_disk(os.path.join(base, path)))
+        suffix = suffixes(folder).get(canonical(name))
+        return suffix and path + suffix
+
     for base in (top, *entries(top)[0]):
-        for form, paths in enumerate(forms):
-            if suffixes := _suffixes(base, _probes(paths)):
-                found[base] = (base, form, suffixes.most_common(1)[0][0])
+        hits = [sum(bool(real(base, path)) for path in _probes(form.paths)) for form in forms]
+        if any(hits):
+            found[base] = forms[hits.index(max(hits))]
+        if top in found:
+            break
     own = [base for base in found if split and split_named(os.path.basename(base))[0] == split]
-    choices = [top] if top in found else own or list(found)
-    if len(choices) > 1:
+    if len(choices := own or list(found)) > 1:
         raise DataError(f"{file}: its files could be those in any of {some(choices)}. Write the folder in each path.")
     if not choices:
         return None
-    base, form, suffix = found[choices[0]]
-    say_once(f"{file}: its files are found as in {os.path.join(base, forms[form][0])}{suffix}.", logging.INFO)
-    return base, form, suffix
+    base, form = choices[0], found[choices[0]]
+    paths = [real(base, path) or path for path in form.paths]
+    say_once(f"{file}: its files are found as in {os.path.join(base, paths[0])}.", logging.INFO)
+    return replace(form, paths=paths), base
 
 
-def point_out_unlisted(listed: set[str]) -> None:
-    folders = sorted(filter(os.path.isdir, {os.path.dirname(path) for path in listed}))
-    if rest := [
-        path for folder in folders for path in entries(folder)[1] if path not in listed and names_media(path[-6:])
-    ]:
+def point_out_loose_ends(tables: Mapping[str, Reader]) -> None:
+    """Warn of files that are in no row, and of whole files that are in rows which disagree."""
+    uses = defaultdict(set)
+    for split, table in tables.items():
+        for row, label in enumerate(table.labels):
+            own = uses[os.path.normpath(table.path(row))]
+            own.update([] if table.ranges and table.ranges[row] else [(split, label)])
+    if leaked := [path for path, own in uses.items() if {"train"} < {split for split, _ in own}]:
+        say_once(f"{len(leaked)} files are in training and in evaluation, so the score is too good: {some(leaked)}.")
+    if disputed := [path for path, own in uses.items() if len({label for _, label in own}) > 1]:
+        say_once(
+            f"{len(disputed)} files have several labels, which cannot be trained yet, so each row is a sample of its "
+            f"own: {some(disputed)}."
+        )
+    folders = sorted(filter(os.path.isdir, {os.path.dirname(path) for path in uses}))
+    files = (path for folder in folders for path in entries(folder)[1])
+    if rest := [path for path in files if path not in uses and names_media(path[-6:])]:
         say_once(f"{len(rest)} files beside the listed ones are in no row, and are left out: {some(rest)}.")
 
 
-def _suffixes(base: str, probes: Sequence[str]) -> Counter[str]:
-    found = Counter("" for path in probes if is_there(base, path))
-    wanted = {on_disk(os.path.join(base, path)) for path in probes}
-    for folder in filter(os.path.isdir, {os.path.dirname(path) for path in wanted}):
-        parts = map(os.path.splitext, entries(folder)[1])
-        found.update(suffix for stem, suffix in parts if stem in wanted and names_media(suffix))
-    return found
+def _forms(listing: Listing) -> Iterator[Listing]:
+    forms = [replace(listing, paths=[path.lstrip("/") for path in listing.paths])]  # Places365 writes `/class/file`.
+    if listing.ranges and all(listing.ranges):  # Kinetics is handed out already cut, with the range in each name.
+        spans = zip(listing.paths, filter(None, listing.ranges), strict=True)
+        cut = [f"{path}_{start:06.0f}_{end:06.0f}" for path, (start, end) in spans]
+        forms.insert(0, replace(listing, paths=cut, ranges=[]))
+    yield from forms
+    for form, space in product(forms, " _"):
+        pairs = zip(listing.names or listing.labels, form.paths, strict=True)
+        yield replace(form, paths=[f"{label.replace(' ', space)}/{path}" for label, path in pairs])
+
+
+def _suffixes_by_stem(folder: str) -> dict[str, str]:
+    """Of a video and its thumbnail, the video's."""
+    parts = (os.path.splitext(os.path.basename(path)) for path in (entries(folder)[1] if os.path.isdir(folder) else ()))
+    ranked = sorted(parts, key=lambda part: part[1].lower() in VIDEO_SUFFIXES)
+    return {canonical(stem): suffix for stem, suffix in ranked if names_media(suffix)}
 
 
 def _probes(paths: Sequence[str]) -> Sequence[str]:

@@ -20,6 +20,10 @@ class Unlabelled(DataError):
     """A folder or a table gives no classes."""
 
 
+class NotFound(DataError):
+    """None of a list's files is there."""
+
+
 @runtime_checkable
 class UsersDataset(Protocol):
     """The least that a class under `DATASETS` offers. It may add `path`, `origin` and `class_names`, as in `Reader`."""

@@ -41,7 +41,7 @@ class Header(NamedTuple):
     def is_plain(self, counted: bool) -> bool:
         """Whether the lines below are those of any list, in which nothing needs quotes."""
         titles, places = self.columns.titles, self.columns.places
-        if places.keys() != {"path", "label"}:
+        if places.keys() != {"path", "label"} or self.columns.has_tags:
             return False
         usual = places["path"] == 0 and places["label"] == len(titles) - 1 <= 1 + counted
         return usual or (self.delimiter == " " and not (self.columns.certain and len(titles) == 2))

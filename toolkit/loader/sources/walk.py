@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 from toolkit.errors import DataError
 from toolkit.loader.media.kinds import EITHER_SUFFIXES, IMAGE_SUFFIXES, VIDEO_SUFFIXES, kind_of, needs_ffmpeg
 from toolkit.loader.sources.left_out import LeftOut, reasons, say_once
+from toolkit.loader.sources.names import is_split
 
 COMPANION = "pictures that belong to a video beside them"
 SKELETON = "arrays, such as skeletons, which cannot be read yet"
 _SYSTEM_NAMES = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "Icon\r"}
 # Notes, and what cameras and file managers write beside a picture.
 _OF_NO_MATTER = {".txt", ".md", ".db", ".ini", ".xmp", ".aae", ".thm"}
+_MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 _COVERS = {"cover", "folder", "poster", "preview", "thumb", "thumbnail"}
 _WORD_END = re.compile(r"[\W_]|$")
 
@@ -46,8 +48,11 @@ class Walk:
         pictures, videos = self._media(files)
         start = len(self.samples)
         self.samples += pictures if self.images else videos
+        films = set() if self.images else {os.path.splitext(path)[0] for path in videos}
         for subfolder in folders:
             self.add(subfolder, above=(*above, real))
+            if subfolder in films and self.samples[-1] == subfolder:  # Its frames, which would be a second sample.
+                self._leave([self.samples.pop()], COMPANION)
         clips = len(self.samples) - start
         if self.images and is_class:
             self._add_videos(videos, set(map(_stem, pictures)))
@@ -129,7 +134,16 @@ def _moves(path: str) -> bool:
 
 
 def may_matter(path: str) -> bool:
-    return os.path.splitext(path)[1].lower() not in _OF_NO_MATTER
+    return os.path.splitext(path)[1].lower() not in _OF_NO_MATTER or is_split(_stem(path))
+
+
+def holds_media(folder: str | os.PathLike[str], above: tuple[str, ...] = ()) -> bool:
+    """Whether there is a picture or a video at any depth."""
+    if (real := os.path.realpath(folder)) in above or not os.access(folder, os.R_OK):
+        return False
+    folders, files = entries(folder)
+    found = any(os.path.splitext(path)[1].lower() in _MEDIA_SUFFIXES for path in files)
+    return found or any(holds_media(subfolder, (*above, real)) for subfolder in folders)
 
 
 def find_inputs(path: str, images: bool) -> Iterator[str | DataError]:

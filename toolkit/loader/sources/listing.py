@@ -1,0 +1,85 @@
+"""A whole list or table, kept as columns."""
+
+import os
+import re
+import sys
+from array import array
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from toolkit.errors import DataError
+from toolkit.loader.sources.left_out import LeftOut, say_once
+from toolkit.loader.sources.lists import list_entries
+from toolkit.loader.sources.names import canonical, is_split
+from toolkit.loader.sources.samples import Unlabelled
+
+_PYTHON_LIST = re.compile(r"""\[(['"]).*,.*\1\]""")
+_NAME_AND_TIMES = re.compile(r"\D+( \d[\d.:]*){2}")
+
+
+@dataclass
+class Listing:
+    """`ranges`, `groups`, `names` and `splits` are empty where the list has no such column."""
+
+    paths: list[str] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    lines: "array[int]" = field(default_factory=lambda: array("L"))
+    ranges: list[tuple[float, float] | None] = field(default_factory=list)
+    groups: list[str] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
+    splits: list[str] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
+
+    def of_split(self, split: str) -> "Listing":
+        rows = [row for row, own in enumerate(self.splits) if own == split]
+        return Listing(
+            [self.paths[row] for row in rows],
+            [self.labels[row] for row in rows],
+            array("L", (self.lines[row] for row in rows)),
+            self.ranges and [self.ranges[row] for row in rows],
+            self.groups and [self.groups[row] for row in rows],
+            self.names and [self.names[row] for row in rows],
+            left_out=self.left_out if split == self.splits[0] else [],
+        )
+
+
+def read_list(
+    file: Path, *, counted: bool = False, exists: Callable[[str], bool] = os.path.exists, encoding: str | None = None
+) -> Listing:
+    """With `counted`, the list may give a frame count before the label. A path that `exists` is never a title."""
+    listing, ranges = Listing(), {}
+    for entry in list_entries(file, counted, exists, encoding, listing.left_out):
+        if entry.range:
+            ranges[len(listing.paths)] = entry.range
+        if entry.group is not None:
+            listing.groups.append(entry.group)
+        if entry.split:
+            listing.splits.append(entry.split)
+        if entry.name:
+            listing.names.append(sys.intern(canonical(entry.name)))
+        listing.paths.append(entry.path.replace("\\", "/"))
+        listing.labels.append(sys.intern(canonical(entry.label)))
+        listing.lines.append(entry.line)
+    if not listing.paths:
+        raise Unlabelled(f"{file}: it lists no samples. Each line should hold a path and a label.")
+    _require_one_label_each(file, listing)
+    listing.ranges = [ranges.get(row) for row in range(len(listing.paths))] if ranges else []
+    return listing
+
+
+def _require_one_label_each(file: Path, listing: Listing) -> None:
+    """Several labels, or more columns, would else become a class of their own."""
+    labels = dict.fromkeys(listing.labels)
+    endings = {label.rpartition(" ")[2] if " " in label else "" for label in labels}
+    if (len(endings) > 1 and all(map(is_split, endings))) or all(map(_NAME_AND_TIMES.fullmatch, labels)):
+        raise DataError(
+            f"{file}, line {listing.lines[0]}: '{listing.labels[0][:200]}' is a label and more columns. "
+            "Separate them with commas, under a header such as path,label,start,end,split."
+        )
+    joined = [label for label in labels if len(parts := set(re.split(r"[ ,|]+", label))) > 1 and parts <= labels.keys()]
+    for label in (*(label for label in labels if ";" in label or _PYTHON_LIST.fullmatch(label)), *joined):
+        place = f"{file}, line {listing.lines[listing.labels.index(label)]}: '{label[:200]}'"
+        if joined != [label] or re.search(r"[,|]|^[\d ]+$", label):
+            raise DataError(f"{place} is several labels, which cannot be trained yet. Give each sample one.")
+        say_once(f"{place} is taken for one class, though each of its words is a class too.")
