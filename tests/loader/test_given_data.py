@@ -65,6 +65,14 @@ def test_no_group_or_recording_is_on_both_sides_and_every_class_is_trained(rows)
     assert set(np.array(labels)[~held]) == set(labels)
 
 
+def test_very_many_groups_are_held_out_whole_by_chance():
+    rows = np.arange(8000)
+    keys, labels, pairs = (column.astype(str).tolist() for column in (rows, rows % 500, rows // 2))
+    held = np.isin(keys, hold_out_groups(keys, labels, pairs, 0))
+    assert held.sum() == 1600
+    assert (held[::2] == held[1::2]).all()
+
+
 def test_a_group_pattern_is_stored_and_keeps_later_files_out_of_training(tmp_path):
     cfg = with_data(config(), people(tmp_path / "d"), group=PERSON)
     held = groups(cfg, "valid")

@@ -92,3 +92,41 @@ def test_a_video_that_fills_16_bits_keeps_that_scale(tmp_path, caplog):
     write_deep_video(tmp_path / "a.mkv", [(RAMP * 32768).astype(np.uint16)] * 2)
     np.testing.assert_allclose(frames(tmp_path / "a.mkv")[0, ..., 0], SHOWN / 2, atol=1.5)
     assert not caplog.text
+
+
+def test_deep_colour_in_jpeg_2000(tmp_path):
+    cv2.imwrite(str(tmp_path / "a.jp2"), (COLOUR[..., ::-1] * 4095).astype("u2"))
+    np.testing.assert_allclose(frames(tmp_path / "a.jp2")[0], COLOUR * 255, atol=3)
+
+
+def test_a_big_endian_bigtiff(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", SHOWN.astype("u1"), bigtiff=True, byteorder=">")
+    np.testing.assert_array_equal(frames(tmp_path / "a.tif")[0, ..., 0], SHOWN)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"imagej": True, "truncate": True, "metadata": {"axes": "TYX"}}, "only the first picture"),
+        ({"volumetric": True, "tile": (16, 16, 16)}, "only the first picture"),
+        ({"imagej": True, "metadata": {"axes": "CYX"}}, "a page for each channel"),
+        ({"ome": True, "metadata": {"axes": "CYX"}}, "a page for each channel"),
+    ],
+)
+def test_a_stack_that_is_not_one_page_for_each_frame_is_pointed_out(tmp_path, caplog, options, message):
+    tifffile.imwrite(tmp_path / "a.tif", np.stack([SHOWN.astype("u1")] * 2), **options)
+    frames(tmp_path / "a.tif")
+    assert message in caplog.text
+
+
+def test_a_transparent_webm_is_shown_on_white(tmp_path):
+    with av.open(str(tmp_path / "a.webm"), "w") as container:
+        stream = container.add_stream("libvpx-vp9", rate=10)
+        stream.width, stream.height, stream.pix_fmt, stream.gop_size = 64, 48, "yuva420p", 3
+        for number in range(8):
+            drawing = np.zeros((48, 64, 4), np.uint8)
+            drawing[:, 8 * number : 8 * number + 8, 3] = 255
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(drawing, format="rgba")))
+        container.mux(stream.encode())
+    shown = frames(tmp_path / "a.webm", [7, 1, 4])[:, 24, 4::8, 0]
+    np.testing.assert_allclose(shown, 255 - 255 * np.eye(8)[[7, 1, 4]], atol=8)

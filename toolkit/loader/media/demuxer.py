@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 import av
 from av.container import InputContainer
 from av.stream import Discard, Disposition
+from av.video.codeccontext import VideoCodecContext
 from av.video.stream import VideoStream
 
 from toolkit.errors import DataError
@@ -26,6 +27,7 @@ _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}
 # An MP4's header describes its streams, so FFmpeg need not decode the first frames to find out.
 _NO_PROBING = {"probesize": "32", "skip_frame": "all"}
 _PIXEL_LIMIT = {"max_pixels": str(MAX_VIDEO_PIXELS)}
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 _PACKETS_COMPARED = 500
 _NO_TIMESTAMPS = 0x80  # AVFMT_NOTIMESTAMPS.
 _MATROSKA = b"\x1a\x45\xdf\xa3"
@@ -95,7 +97,7 @@ class Demuxer:
             self._container.close()
             raise
         self.format = self._container.format.name.split(",")[0]
-        self.decoder = self.stream.codec_context
+        self.decoder = _decoder_of(self.stream)
         # The loader's workers already fill the cores, and threads make the handling of damage vary.
         self.decoder.thread_count = 1
         self.decoder.options = dict(_PIXEL_LIMIT)
@@ -113,6 +115,18 @@ class Demuxer:
         except IndexError:
             # PyAV trips on its last step if a stream appeared in mid-file, which damage to MPEG-TS brings about.
             return
+
+
+def _decoder_of(stream: VideoStream) -> VideoCodecContext:
+    """A WebM keeps transparency beside its packets, where only libvpx looks for it."""
+    own = stream.codec_context
+    name = _ALPHA_DECODERS.get(own.name, "")
+    has_alpha = any(key.lower() == "alpha_mode" and value == "1" for key, value in stream.metadata.items())
+    if not (has_alpha and name in av.codecs_available):
+        return own
+    decoder = cast(VideoCodecContext, av.CodecContext.create(name, "r"))
+    decoder.width, decoder.height = own.width, own.height
+    return decoder
 
 
 def stated_size(path: str) -> int:

@@ -26,7 +26,10 @@ _UPRIGHT = {
 }
 # After these warnings of libjpeg's, other decoders paint the rest grey.
 _JPEG_DATA_LOST = re.compile("premature end of data segment|bad Huffman code|bad arithmetic code|instead of RST")
-_DEEP_COLOUR = re.compile(rb"\x89PNG.{20}\x10[\2\4\6]|P6(\s+(#[^\n]*\n\s*)*\d+){2}\s+\d{4}", re.DOTALL)
+_DEEP_COLOUR = re.compile(
+    rb"\x89PNG.{20}\x10[\2\4\6]|P6(\s+(#[^\n]*\n\s*)*\d+){2}\s+\d{4}|\0\0\0\x0cjP  .{,200}?ihdr.{9}[\3\4][\x08-\x0f]",
+    re.DOTALL,
+)
 
 
 @contextmanager
@@ -61,7 +64,7 @@ def jpeg_values(path: str, data: bytes, image: Image.Image, shrink: float) -> np
 
 
 def is_deep_colour(data: bytes) -> bool:
-    """Whether it is a PNG or PPM of which Pillow would keep only the upper 8 bits."""
+    """Whether it is a PNG, PPM or JPEG 2000 of which Pillow would keep only the upper 8 bits."""
     return _DEEP_COLOUR.match(data) is not None
 
 

@@ -1,6 +1,7 @@
 """The pages of a TIFF, and the values of those that Pillow would refuse or cut down to 8 bits."""
 
 import io
+import re
 from typing import cast
 
 import cv2
@@ -12,6 +13,7 @@ from toolkit.loader.media.choices import say_once
 from toolkit.loader.media.still import from_opencv, upright
 
 _ALPHA = {EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA}
+_CHANNELS = re.compile(r'(?m)(^channels=|\bSizeC=")(?!1\b)\d')  # In ImageJ's and OME's descriptions.
 _COLOUR_BANDS: dict[int, int] = {PHOTOMETRIC.MINISWHITE: 1, PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.RGB: 3}
 
 
@@ -29,6 +31,13 @@ class TiffStack:
         check_pixels(path, self.size, 4 * MAX_IMAGE_PIXELS // max(first.samplesperpixel * first.imagedepth, 4))
         if len(self._pages) < len(full):
             say_once(path, "its pages differ in size or type, so only those like the first are used")
+        stated = re.search(r"^images=(\d{1,9})", first.description, re.MULTILINE)  # As ImageJ writes it.
+        if first.imagedepth > 1 or (stated and int(stated[1]) > len(pages)):
+            say_once(
+                path, "it holds a stack within one page, of which only the first picture is used. Save it as pages"
+            )
+        if len(self) > 1 and _CHANNELS.search(first.description):
+            say_once(path, "it has a page for each channel, and every page counts as a frame. Merge them into RGB")
 
     def __len__(self) -> int:
         return len(self._pages)
@@ -44,7 +53,8 @@ class TiffStack:
             return None
         has_alpha = page.samplesperpixel == colours + 1 and bool(_ALPHA.intersection(page.extrasamples))
         has_bands = page.samplesperpixel > colours + has_alpha
-        if page.bitspersample <= 8 and page.dtype != np.int8 and not has_bands:
+        beyond_pillow = page.dtype == np.int8 or (page.dtype == np.uint8 and self._data.startswith(b"MM\0+"))
+        if page.bitspersample <= 8 and not (beyond_pillow or has_bands):
             return None
         values = self._stored(page)
         if page.photometric == PHOTOMETRIC.MINISWHITE:

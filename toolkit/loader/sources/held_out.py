@@ -16,6 +16,7 @@ from toolkit.loader.sources.samples import Reader
 
 HELD_OUT_SHARE = 0.2
 MOST_HELD_OUT = 5000  # Their paths are stored in the config.
+_MOST_PAIRS_BALANCED = 10**6  # Balancing needs a table of groups by classes. With so many groups, chance does as well.
 
 
 def hold_out(keys: Sequence[str], labels: Sequence[str], seed: int) -> list[str]:
@@ -40,9 +41,12 @@ def hold_out_groups(keys: Sequence[str], labels: Sequence[str], groups: Sequence
     if (folds := min(round(1 / HELD_OUT_SHARE), count, int(sizes.max()))) < 2:
         return []
     ids = generator(seed, Purpose.HOLD_OUT).permutation(count)[ids]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Of a class with fewer samples than there are folds.
-        choices = [rows for _, rows in StratifiedGroupKFold(folds).split(ids, classes, ids)]
+    if count * len(sizes) > _MOST_PAIRS_BALANCED:
+        choices = [np.flatnonzero(ids % folds == fold) for fold in range(folds)]
+    else:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Of a class with fewer samples than there are folds.
+            choices = [rows for _, rows in StratifiedGroupKFold(folds).split(ids, classes, ids)]
     for place, rows in enumerate(choices):
         lost = np.bincount(classes[rows], minlength=len(sizes)) == sizes
         choices[place] = rows[~np.isin(ids[rows], ids[lost[classes]])]

@@ -86,7 +86,7 @@ def search(file: Path, data_prefix: str | None, split: str | None, listing: List
 
 def point_out_loose_ends(tables: Mapping[str, Reader]) -> None:
     """Warn of files that are in no row, and of whole files that are in rows which disagree."""
-    uses = defaultdict(set)
+    uses: dict[str, set[tuple[str, str]]] = defaultdict(set)
     for split, table in tables.items():
         for row, label in enumerate(table.labels):
             own = uses[os.path.normpath(table.path(row))]
