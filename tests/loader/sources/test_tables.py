@@ -88,6 +88,8 @@ def test_a_split_column_chooses_the_rows(read):
 def test_times(read):
     read("video;Start (s);stop_time;label\na.mp4;1,125;1:02:03.5;0\na.mp4;;;1\na.mp4;0:59;75;1\n", "a.mp4")
     assert read.last.reader.ranges == [(1.125, 3723.5), None, (59, 75)]
+    read('video,start,end,label\na.mp4,\uff11.5,"1,204.25",0\na.mp4,1\xa0200,1 201.5,0\n')
+    assert read.last.reader.ranges == [(1.5, 1204.25), (1200, 1201.5)]
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def hold_out_groups(keys: Sequence[str], labels: Sequence[str], groups: Sequence
     best = max(choices, key=lambda rows: (len(set(classes[rows])), -abs(len(rows) - HELD_OUT_SHARE * len(keys))))
     if len(best) > MOST_HELD_OUT:
         best = best[ids[best] <= np.sort(ids[best])[MOST_HELD_OUT]]
-    return list(dict.fromkeys(keys[row] for row in best))
+    return list(dict.fromkeys(keys[row] for row in best.tolist()))
 
 
 def joined(keys: Sequence[str], groups: Sequence[str]) -> np.ndarray:
