@@ -63,6 +63,7 @@ def test_kinetics_is_cut_by_its_times_unless_it_was_already(read):
     text = "label,youtube_id,time_start,time_end,split\nrun,{},5,15,train\n"
     assert read(text.format("x"), "x_000005_000015.mp4") == [("x_000005_000015.mp4", "run")]
     assert read.last.time_range(0) is None
+    assert read(text.format("x"), suffix=".mp4") == [("x_000005_000015.mp4", "run")]
     assert read(text.format("y"), "y.mp4") == [("y.mp4", "run")]
     assert read.last.time_range(0) == (5, 15)
 

@@ -107,7 +107,8 @@ def point_out_loose_ends(tables: Mapping[str, Reader]) -> None:
 def _forms(listing: Listing) -> Iterator[Listing]:
     forms = [replace(listing, paths=[path.lstrip("/") for path in listing.paths])]  # Places365 writes `/class/file`.
     if listing.ranges and all(listing.ranges):  # Kinetics is handed out already cut, with the range in each name.
-        spans = zip(listing.paths, filter(None, listing.ranges), strict=True)
+        stems = (os.path.splitext(path)[0] if names_media(path) else path for path in listing.paths)
+        spans = zip(stems, filter(None, listing.ranges), strict=True)
         cut = [f"{path}_{start:06.0f}_{end:06.0f}" for path, (start, end) in spans]
         forms.insert(0, replace(listing, paths=cut, ranges=[]))
     yield from forms
