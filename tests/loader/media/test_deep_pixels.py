@@ -110,10 +110,11 @@ def test_a_big_endian_bigtiff(tmp_path):
         ({"imagej": True, "truncate": True, "metadata": {"axes": "TYX"}}, "only the first picture"),
         ({"volumetric": True, "tile": (16, 16, 16)}, "only the first picture"),
         ({"imagej": True, "metadata": {"axes": "CYX"}}, "a page for each channel"),
+        ({"imagej": True, "metadata": {"axes": "ZYX"}}, "pages are read as the frames"),
         ({"ome": True, "metadata": {"axes": "CYX"}}, "a page for each channel"),
     ],
 )
-def test_a_stack_that_is_not_one_page_for_each_frame_is_pointed_out(tmp_path, caplog, options, message):
+def test_what_is_made_of_a_stack_is_said(tmp_path, caplog, options, message):
     tifffile.imwrite(tmp_path / "a.tif", np.stack([SHOWN.astype("u1")] * 2), **options)
     frames(tmp_path / "a.tif")
     assert message in caplog.text

@@ -38,6 +38,8 @@ class TiffStack:
             )
         if len(self) > 1 and _CHANNELS.search(first.description):
             say_once(path, "it has a page for each channel, and every page counts as a frame. Merge them into RGB")
+        elif len(self) > 1:
+            say_once(path, "its pages are read as the frames of a clip")
 
     def __len__(self) -> int:
         return len(self._pages)
