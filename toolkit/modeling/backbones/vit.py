@@ -96,9 +96,7 @@ class VisionTransformer(nn.Layer):
             self._freeze(frozen_blocks)
 
     def forward(self, x: Tensor) -> Tensor:
-        tokens, frames = self._tokens(x)
-        for block in self.blocks:
-            tokens = block(tokens, frames)
+        tokens, frames = self.encode(x)
         if self.pooling == "class":
             tokens = tokens[:, :1]
         if self.attention_type == "space_only" and frames > 1:
@@ -108,6 +106,13 @@ class VisionTransformer(nn.Layer):
         if self.pooling == "class_and_mean":
             features = paddle.concat([features, tokens[:, 1:].mean(axis=1)], axis=1)
         return features.reshape([-1, frames, self.out_channels]) if self.attention_type == "token_shift" else features
+
+    def encode(self, x: Tensor) -> tuple[Tensor, int]:
+        """The last block's tokens, before the final norm, and the frame count."""
+        tokens, frames = self._tokens(x)
+        for block in self.blocks:
+            tokens = block(tokens, frames)
+        return tokens, frames
 
     def translate(self, arrays: vit_weights.Arrays) -> vit_weights.Arrays:
         own = vit_weights.in_own_names(arrays)

@@ -29,7 +29,7 @@ _TRANSFORMERS_NAMES = (
 def in_own_names(arrays: Arrays) -> Arrays:
     """From our own, PaddleClas's, timm's or transformers' names and layout, without the classifier."""
     named = {re.sub(r"^(vit|dinov2)\.", "", name): array for name, array in arrays.items()}
-    own = _with_joined_qkv({_renamed(name): array for name, array in named.items() if not _UNUSED.match(name)})
+    own = with_joined_qkv({_renamed(name): array for name, array in named.items() if not _UNUSED.match(name)})
     # timm's names are ours, so only qkv, which is never square, tells PyTorch's [out, in] from Paddle's [in, out].
     rows, columns = own["blocks.0.attn.qkv.weight"].shape
     if rows > columns:
@@ -73,7 +73,7 @@ def _renamed(name: str) -> str:
     return name
 
 
-def _with_joined_qkv(arrays: Arrays) -> Arrays:
+def with_joined_qkv(arrays: Arrays) -> Arrays:
     joined = dict(arrays)
     for name in arrays:
         if ".query." in name:

@@ -110,6 +110,16 @@ def copy(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     return target
 
 
+def add_product(left: np.ndarray, right: np.ndarray, target: np.ndarray) -> None:
+    """`target += left @ right`, for dense float32 matrices."""
+    rows, inner, columns = map(ctypes.c_int64, (*left.shape, right.shape[1]))
+    a, b, c = (ctypes.c_void_p(_address(array)) for array in (left, right, target))
+    as_is, one = ctypes.c_char(b"N"), ctypes.c_float(1)
+    _check(
+        library().dnnl_sgemm(as_is, as_is, rows, columns, inner, one, a, inner, b, columns, one, c, columns), "multiply"
+    )
+
+
 @lru_cache(maxsize=2048)
 def kernel(spec: Spec) -> "Kernel":
     arguments = [_argument(value) for value in spec.arguments]
