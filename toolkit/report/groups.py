@@ -25,6 +25,7 @@ def group_scores(groups: np.ndarray | None, predictions: Predictions, split: str
     """`groups` has an entry for each row of `predictions`."""
     if groups is None:
         return []
+    groups = groups[: len(predictions)]  # --max_iters scores only the first samples.
     correct = Counter(groups[predictions.labels == predictions.predicted].tolist())
     return [GroupScore(str(name), split, correct[name], count) for name, count in Counter(groups.tolist()).items()]
 
