@@ -51,8 +51,7 @@ bench-multigrid: $(VENV)/.product
 	$(BIN)/python benchmarks/multigrid.py $(SHARED)/data/weizmann -o epochs=12
 
 bench-automatic: $(VENV)/.product
-	$(BIN)/python benchmarks/automatic.py
-	$(BIN)/python benchmarks/ablation.py
+	$(BIN)/python benchmarks/automatic.py --shared $(SHARED)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -201,6 +201,7 @@ def _checked(component: Callable[..., Any], argument: str, value: Any, at: str) 
 
 BACKBONES = Registry("BACKBONES", "backbone")
 DATASETS = Registry("DATASETS", "dataset")
+DESCRIPTORS = Registry("DESCRIPTORS", "descriptor")
 HEADS = Registry("HEADS", "head")
 LOSSES = Registry("LOSSES", "loss")
 METRIC = Registry("METRIC", "metric")

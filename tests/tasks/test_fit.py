@@ -1,73 +1,163 @@
 import json
+import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
 
-from toolkit import ConfigError, DataError, Predictor, WeightsError, build_model, get_config, train_model
+from toolkit import ConfigError, DataError, Predictor, WeightsError, export, fit, get_config, test_model, train_model
 from toolkit.cli import main
-from toolkit.fitting.linear_fit import fit_model
-from toolkit.fitting.recipes import BASE, IMAGE_RECIPES, VIDEO_RECIPES, Speeds, choose
-from toolkit.loader.given_data import holds_images, with_data
-from toolkit.loader.pipeline.build import build_pipeline
+from toolkit.fitting import describer, gathering, plan
+from toolkit.loader.given_data import holds_images
 from toolkit.loader.sources.moving_discs import MotionDataset
 from toolkit.modeling.weights.files import read_arrays
-from toolkit.tasks import fit as task
 
-LAPTOP = Speeds(dinov2=0.1, resnet=0.03, reading=0.1, moments=8)
+from support.deployed import needs_converter
+from support.fitted import write_colours, write_discs, write_pictures
 
 
-def write_pictures(folder, count, colour=(0, 0, 0), alike=False):
-    folder.mkdir(parents=True)
-    for number in range(count):
-        noise = np.random.default_rng(0 if alike else number).integers(0, 100, (40, 40, 3))
-        Image.fromarray((noise + colour).astype(np.uint8)).save(folder / f"{number}.png")
+@pytest.fixture(autouse=True)
+def no_hub(monkeypatch, tmp_path):
+    def unreachable(name):
+        raise WeightsError(name)
+
+    monkeypatch.setattr(plan, "locate", unreachable)
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture
 def colours(tmp_path):
-    for split, count in (("train", 12), ("val", 3)):
-        write_pictures(tmp_path / "colours" / split / "red", count, (150, 0, 0))
-        write_pictures(tmp_path / "colours" / split / "blue", count, (0, 0, 150))
-    return tmp_path / "colours"
+    return write_colours(tmp_path / "colours")
 
 
-def probe(folder, output, *overrides):
-    tiny = ["MODEL.backbone={name: ResNet, depth: 18, width: 8, blocks: [1]}", "MODEL.head.in_channels=8"]
-    cfg = get_config("auto/image_scratch", [*tiny, "LINEAR_FIT={}", f"output_dir={output}", *overrides])
-    return with_data(cfg, folder)
+@pytest.fixture(scope="module")
+def discs(tmp_path_factory):
+    """The clips are too small for any network, so this needs no hub."""
+    folder = tmp_path_factory.mktemp("fitted") / "discs"
+    write_discs(folder / "train", people=range(5))
+    write_discs(folder / "val", people=range(5, 7))
+    return folder, fit(folder, group=r"person\d+", overrides=[f"output_dir={folder.parent / 'run'}"])
 
 
-def last_row(folder):
-    return json.loads(Path(folder, "metrics.jsonl").read_text().splitlines()[-1])
+@pytest.fixture
+def reads(monkeypatch):
+    """The paths that a fit decodes."""
+    paths, read = [], describer.read_footage
+    monkeypatch.setattr(
+        describer, "read_footage", lambda source, still: paths.append(source.path) or read(source, still)
+    )
+    return paths
 
 
-@pytest.mark.parametrize(("kind", "recipes"), [("video", VIDEO_RECIPES), ("image", IMAGE_RECIPES)])
-def test_the_table_is_in_order_of_cost_and_each_row_is_a_consistent_config(kind, recipes):
-    import paddle
-
-    costs = [recipe.seconds(LAPTOP, 100, 25) for recipe in recipes]
-    assert costs == sorted(set(costs))
-    for recipe in recipes:
-        cfg = get_config(
-            f"auto/{kind}", [*recipe.overrides(), "MODEL.backbone.depth=1", "MODEL.backbone.frozen_blocks=0"]
-        )
-        pipeline = build_pipeline(cfg.PIPELINE.test)
-        assert (pipeline.frames, pipeline.size) == (recipe.scenes + recipe.moments, (recipe.size, recipe.size))
-        with paddle.LazyGuard():
-            build_model(cfg.MODEL, pretrained=False).check_clip_frames(pipeline.frames)
+def assert_same_weights(first, second):
+    np.testing.assert_equal(read_arrays(first.weights), read_arrays(second.weights))
 
 
-def test_more_time_buys_a_larger_model_if_it_can_be_had():
-    def chosen(seconds, at_hand=lambda recipe: True):
-        return choose(VIDEO_RECIPES, lambda recipe: recipe.seconds(LAPTOP, 100, 25) <= seconds, at_hand)
+def test_it_learns_direction_and_says_how_well(discs):
+    _, result = discs
+    assert result.validation["top1"] > 0.9 and not result.cautions
+    assert result.estimate["grouped"] and result.estimate["low"] <= result.validation["top1"] <= result.estimate["high"]
+    summary = json.loads(result.config.with_name("summary.json").read_text())
+    assert (summary["estimate"], summary["samples"]) == (result.estimate, {"found": 56, "used": 56})
+    page = result.report.read_text(encoding="utf-8")
+    assert "Estimate for new groups" in page and "Histograms(mover)" in page and "person6" in page
 
-    assert chosen(1) == VIDEO_RECIPES[0]
-    assert chosen(120).seconds(LAPTOP, 100, 25) <= 120 < chosen(600).seconds(LAPTOP, 100, 25)
-    assert chosen(1e5).network == BASE
-    assert chosen(1e5, lambda recipe: recipe.network != BASE) == VIDEO_RECIPES[-3]
+
+@pytest.mark.parametrize("format", ["paddle", pytest.param("onnx", marks=needs_converter)])
+def test_weights_and_exports_give_the_validated_answers(discs, format):
+    folder, result = discs
+    eager, clips = Predictor(result.weights), sorted(folder.glob("val/*/*"))
+    chances = np.array([eager.probabilities(clip) for clip in clips])
+    true = [row[eager.class_names.index(clip.parent.name)] for row, clip in zip(chances, clips, strict=True)]
+    assert -np.log(true).mean() == pytest.approx(result.validation["loss"], rel=1e-3)
+    exported = Predictor(graph := export(result.weights, format))
+    np.testing.assert_allclose([exported.probabilities(clip) for clip in clips], chances, atol=1e-4)
+    assert test_model(get_config(result.config), graph)["top1"] == result.validation["top1"]
+    (window,) = exported.timeline(clips[0], window=5, topk=1)
+    assert window["top"] == exported.predict(clips[0], topk=1)
+
+
+def test_its_config_repeats_it_without_the_cache(discs, tmp_path):
+    again = train_model(get_config(discs[1].config, [f"output_dir={tmp_path}", "DATASET.cache=false"]))
+    assert_same_weights(discs[1], again)
+    assert again.estimate == discs[1].estimate
+
+
+def test_its_last_layer_can_be_trained_further_but_not_from_nothing(discs, tmp_path):
+    cfg = get_config(discs[1].config, [f"output_dir={tmp_path}", "LINEAR_FIT=null", "epochs=1"])
+    assert train_model(cfg, discs[1].weights, max_iters=2).validation["top1"] > 0.8
+    with pytest.raises(ConfigError, match="no landmarks"):
+        train_model(cfg, max_iters=1)
+
+
+def test_a_refit_decodes_only_new_content_and_doubts_a_wrong_label(discs, tmp_path, reads, caplog):
+    folder = shutil.copytree(discs[0], tmp_path / "moved")
+    (folder / "train/up/person2_0.mp4").rename(folder / "train/down/person2_wrong.mp4")
+    write_discs(folder / "train", people=[9], each=1)
+    result = fit(folder)
+    assert sorted(Path(path).name for path in reads if Path(path).parts[-3] == "train") == ["person9_0.mp4"] * 4
+    assert r"--group '^([^_.]+)'" in caplog.text and not result.estimate["grouped"]
+    doubts = result.report.read_text(encoding="utf-8").partition("Training samples that may be mislabelled")[2]
+    assert doubts.partition(".mp4")[0].endswith("person2_wrong")
+
+
+def test_the_validation_set_chooses_nothing(colours):
+    first = fit(colours, overrides=["output_dir=first"])
+    for old, new in (("red", "swapped"), ("blue", "red"), ("swapped", "blue")):
+        (colours / "val" / old).rename(colours / "val" / new)
+    second = fit(colours, overrides=["output_dir=second"])
+    assert (first.validation["top1"], second.validation["top1"]) == (1, 0)
+    assert_same_weights(first, second)
+    assert "no better than always guessing" in second.cautions[0]
+
+
+def test_without_the_hub_the_command_says_so_and_goes_on(colours, capsys, caplog):
+    assert main(["--data", str(colours)]) == 0
+    assert "cannot be downloaded" in caplog.text
+    assert "6 of the 6 validation samples" in caplog.text  # They are copies of training pictures.
+    _, *command = shlex.split(capsys.readouterr().out.splitlines()[-1].removeprefix("Try it: "))
+    assert main([*command, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["top"][0]["name"] == Path(command[1]).parent.name
+
+
+def test_samples_beyond_the_landmarks_are_learned_from_too(colours, monkeypatch):
+    monkeypatch.setattr(gathering, "MOST_LANDMARKS", 8)
+    result = fit(colours)
+    assert get_config(result.config).MODEL.backbone.landmarks == 8
+    assert (result.samples["used"], result.validation["top1"], result.estimate["top1"]) == (30, 1, 1)
+
+
+def test_out_of_time_it_leaves_samples_out_and_its_config_repeats_that(colours, monkeypatch, caplog):
+    monkeypatch.setattr(plan, "_CLOSING_SECONDS", 0)
+    first = fit(colours, budget=1e-4, overrides=["output_dir=first", "DATASET.num_workers=0", "DATASET.cache=false"])
+    saved = get_config(first.config, ["output_dir=second"])
+    assert saved.LINEAR_FIT.samples < 24 and first.samples["used"] == saved.LINEAR_FIT.samples + 6
+    assert "for lack of time" in caplog.text
+    assert_same_weights(first, train_model(saved))
+
+
+def test_a_few_unreadable_samples_are_named_and_many_stop_it(colours):
+    (colours / "train/red/0.png").write_bytes(b"")
+    result = fit(colours)
+    assert result.samples == {"found": 30, "used": 29} and "0.png" in result.report.read_text(encoding="utf-8")
+    (colours / "train/red/1.png").write_bytes(b"")
+    with pytest.raises(DataError, match=r"2 of the 24 train samples(?s:.*)1\.png"):
+        fit(colours)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_one_or_two_samples_a_class_are_enough(tmp_path, count):
+    result = fit(write_colours(tmp_path / "few", train=count))
+    assert result.validation["top1"] == 1 and (result.estimate is None) == (count == 1)
+
+
+def test_overrides_of_the_two_network_recipe_still_apply(colours):
+    tiny = "{name: ResNet, depth: 18, width: 8, blocks: [1], pretrained: null, frozen_stages: 0}"
+    changes = [f"MODEL.backbone={tiny}", f"MODEL.second_backbone={tiny}", "MODEL.head.in_channels=16"]
+    result = fit(colours, overrides=[*changes, "LINEAR_FIT.mirror=false"])
+    assert "RecognizerTwoStream" in result.recipe and result.validation["top1"] == 1
 
 
 def test_images_videos_and_frame_folders_are_told_apart(tmp_path, colours):
@@ -83,72 +173,9 @@ def test_images_videos_and_frame_folders_are_told_apart(tmp_path, colours):
         holds_images(tmp_path / "empty")
 
 
-def test_the_validation_set_chooses_nothing(tmp_path, colours):
-    train_model(probe(colours, tmp_path / "first"))
-    (colours / "val/red").rename(colours / "val/swapped")
-    (colours / "val/blue").rename(colours / "val/red")
-    (colours / "val/swapped").rename(colours / "val/blue")
-    train_model(probe(colours, tmp_path / "second"))
-    assert (last_row(tmp_path / "first")["val_top1"], last_row(tmp_path / "second")["val_top1"]) == (1, 0)
-    np.testing.assert_equal(
-        *(read_arrays(tmp_path / run / "small_resnet_best.pdparams") for run in ("first", "second"))
-    )
-
-
-def test_out_of_time_it_fits_on_fewer_samples_and_its_config_repeats_that(tmp_path, colours):
-    fit_model(probe(colours, tmp_path / "first", "DATASET.batch_size=2"), seconds=0)
-    saved = get_config(tmp_path / "first/config.yaml", [f"output_dir={tmp_path / 'second'}"])
-    assert saved.LINEAR_FIT == {"mirror": False, "samples": 4}
-    train_model(saved)
-    np.testing.assert_equal(
-        *(read_arrays(tmp_path / run / "small_resnet_best.pdparams") for run in ("first", "second"))
-    )
-
-
-def test_a_linear_fit_skips_a_few_unreadable_samples_and_stops_at_many(tmp_path, colours):
-    (colours / "train/red/0.png").write_bytes(b"")
-    train_model(probe(colours, tmp_path / "run"))
-    assert last_row(tmp_path / "run")["val_top1"] == 1
-    (colours / "train/red/1.png").write_bytes(b"")
-    with pytest.raises(DataError, match=r"2 of the 24 train samples(?s:.*)1\.png"):
-        train_model(probe(colours, tmp_path / "run"))
-
-
-def test_a_linear_fit_refuses_the_flags_of_gradient_descent(tmp_path, colours):
-    with pytest.raises(ConfigError, match="LINEAR_FIT=null"):
-        train_model(probe(colours, tmp_path / "run"), multigrid=True)
-
-
-def test_without_the_hub_it_says_so_and_trains_from_scratch(tmp_path, colours, monkeypatch, caplog):
-    def unreachable(name):
-        raise WeightsError(name)
-
-    monkeypatch.setattr(task, "locate", unreachable)
-    monkeypatch.chdir(tmp_path)
-    assert main(["--data", str(colours), "--budget", "0.3", "-o", "epochs=12", "-o", "val_interval=12"]) == 0
-    assert "trained from scratch" in caplog.text
-    rows = [json.loads(line) for line in Path("output/colours/metrics.jsonl").read_text().splitlines()]
-    assert [(row["epoch"], row["val_top1"]) for row in rows if "val_top1" in row] == [(12, 1)]
-
-
-@pytest.mark.hub
-def test_it_learns_direction_and_its_weights_predict_and_export(tmp_path, monkeypatch, capsys, caplog):
-    try:
-        for name in VIDEO_RECIPES[0].downloads:
-            task.locate(name)
-    except WeightsError as error:
-        pytest.skip(str(error))
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(task, "VIDEO_RECIPES", VIDEO_RECIPES[:1])
-    for subset, samples in (("train", 40), ("val", 20)):
-        MotionDataset(Path("discs"), subset, samples, decoy=False)
-    assert main(["--data", "discs", "-o", "LINEAR_FIT.mirror=true"]) == 0
-    assert "mirror images do not help" in caplog.text
-    assert last_row("output/discs")["val_top1"] >= 0.9
-    assert Path("output/discs/report.html").is_file()
-    _, *command = shlex.split(capsys.readouterr().out.splitlines()[-1].removeprefix("Try it: "))
-    assert main([*command, "--json"]) == 0
-    best = json.loads(capsys.readouterr().out)["top"][0]
-    assert best["name"] == Path(command[1]).parent.name
-    assert main(["--export", "-w", command[-1]]) == 0
-    assert Predictor("output/discs/export").predict(command[1])[0]["score"] == pytest.approx(best["score"], abs=1e-3)
+def test_the_descriptor_in_the_docs_is_tried(colours, tmp_path):
+    page = (Path(__file__).parents[2] / "docs/automatic.md").read_text(encoding="utf-8")
+    (tmp_path / "mine.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    result = fit(colours, overrides=[f"imports=[{tmp_path / 'mine.py'}]", re.search(r"-o '(LINEAR.*?)'", page)[1]])
+    assert "Brightness" in result.recipe
+    assert Predictor(result.weights, trust_imports=True).predict(colours / "val/red/0.png")[0]["name"] == "red"

@@ -25,6 +25,7 @@ class PipelineKeys(Section):
 class LinearFitKeys(Section):
     mirror: bool = True
     samples: PositiveInt | None = None
+    also_try: list[dict[str, Any]] | None = None
 
 
 class ConfigKeys(TrainingKeys):

@@ -10,24 +10,25 @@ import numpy as np
 import paddle
 from tqdm import tqdm
 
-from toolkit.config.node import Config, copied
+from toolkit.config.node import Config
 from toolkit.errors import ConfigError, DataError
+from toolkit.fitting.ending import end_fit, training_row
+from toolkit.fitting.start import training_set
 from toolkit.inference.engine import FEWEST_VIEWS_AT_ONCE, eager_engine
 from toolkit.inference.evaluate import batch_size_of, evaluate
 from toolkit.loader.batch import Batch, Failure
 from toolkit.loader.build import build_dataloader
 from toolkit.loader.dataset import Dataset
-from toolkit.loader.splits import check_unreadable, open_split, read_target
+from toolkit.loader.splits import check_unreadable
 from toolkit.modeling.build import build_model
 from toolkit.modeling.contract import Classifier
 from toolkit.modeling.weights.load import load_weights
 from toolkit.modeling.weights.state import state_arrays
-from toolkit.report.of_run import write_training_report
 from toolkit.runs.description import Description, Location
 from toolkit.runs.folder import RunFolder
 from toolkit.runs.result import Result
 from toolkit.runtime.log import printable
-from toolkit.solver.ridge import Choice, fit_classifier, in_turns, log_loss
+from toolkit.solver.ridge import Choice, fit_classifier, in_turns
 from toolkit.target import Target
 
 log = logging.getLogger(__name__)
@@ -54,34 +55,21 @@ class _Features:
         self.by_sample.update(zip(indices.tolist(), np.concatenate(means, axis=2)[:, 0], strict=True))
 
 
-def fit_model(cfg: Config, weights: Location | None = None, validate: bool = True, seconds: float = math.inf) -> Result:
-    """If `seconds` will not do, it leaves out the mirror images and then samples, and records that in config.yaml."""
-    deadline = time.monotonic() + seconds
-    model, target = _starting_model(cfg, weights), read_target(cfg)
-    train, valid = (
-        training_set(cfg, mirrored=False, target=target),
-        open_split(cfg, "valid", target) if validate else None,
-    )
+def fit_last_layer(
+    cfg: Config, target: Target, train: Dataset, valid: Dataset | None, weights: Location | None, deadline: float
+) -> Result:
+    """To meet the `deadline`, it leaves out the mirror images and then samples, and records that in config.yaml."""
+    model = _starting_model(cfg, weights)
     engine = eager_engine(model, target, train.pipeline)
     with RunFolder(Description.of_run(cfg, target)) as folder:
         started = time.monotonic()
         passes, keys = _training_features(model, cfg, train, deadline, still_to_come=len(valid or ()))
         folder.describe(Description.of_run(cfg, target, {"LINEAR_FIT": keys}))
         row = _fit(model, passes, train.labels)
-        row["samples_per_second"] = len(passes[0].by_sample) / (time.monotonic() - started)
         folder.checkpoints.save_best(state_arrays(model), epoch=1)
         evaluation = evaluate(engine, cfg, valid, split="valid") if valid else None
-        scores = {"val_top1": evaluation.top1, "val_loss": evaluation.loss} if evaluation else {}
-        folder.log_epoch({"epoch": 1, "lr": 0.0, **row, "seconds": time.monotonic() - started, **scores})
-        write_training_report(cfg, train, evaluation, valid)
-        used = len(passes[0].by_sample) + len(valid or ()) - len(evaluation.failures if evaluation else ())
-        samples, validation = (
-            {"found": len(train) + len(valid or ()), "used": used},
-            evaluation and evaluation.summary(),
-        )
-        result = folder.result(samples=samples, validation=validation, example=(valid or train).path(0))
-        result.write_summary()
-    return result
+        used, failures = len(passes[0].by_sample), passes[0].failures
+        return end_fit(folder, (train, valid), evaluation, row, started=started, used=used, unreadable=failures)
 
 
 def _starting_model(cfg: Config, weights: Location | None) -> Classifier:
@@ -99,17 +87,6 @@ def _last_layer(model: Classifier) -> list[paddle.Tensor]:
     return [state[name] for name in model.classifier_names()]
 
 
-def training_set(cfg: Config, mirrored: bool, target: Target | None = None) -> Dataset:
-    """The training samples as evaluation would show them, since those are the features that the fit must suit."""
-    shown = copied(cfg)
-    pipelines = shown.get("PIPELINE") or {}
-    if "train" in shown.DATASET and (stages := pipelines.get("valid") or pipelines.get("test")):
-        shown.DATASET.train.test_mode = True
-        flip = [Config(RandomFlip={"p": 1})] if mirrored else []
-        pipelines["train"] = Config(stages, transform=flip + stages.get("transform", []))
-    return open_split(shown, "train", target)
-
-
 def _training_features(
     model: Classifier, cfg: Config, train: Dataset, deadline: float, still_to_come: int
 ) -> tuple[list[_Features], Config]:
@@ -125,7 +102,7 @@ def _training_features(
         keys.mirror = False
     if not keys.mirror:
         return [plain], keys
-    mirrored = training_set(cfg, mirrored=True, target=Target.of(train.class_names))
+    mirrored = training_set(cfg, Target.of(train.class_names), mirrored=True)
     return [plain, _embed(model, cfg, mirrored, np.array(list(plain.by_sample)), math.inf, 0)], keys
 
 
@@ -173,9 +150,7 @@ def _fit(model: Classifier, passes: list[_Features], all_labels: np.ndarray) -> 
     for value, array in zip(_last_layer(model), (classifier.weight, classifier.bias), strict=True):
         value.set_value(array)
     _explain(classifier.choice, tried_mirrors=len(passes) > 1)
-    logits = features[:, 0] @ classifier.weight + classifier.bias
-    loss = log_loss(logits, np.eye(model.num_classes)[labels]).mean()
-    return {"train_loss": float(loss), "train_top1": float((logits.argmax(axis=1) == labels).mean())}
+    return training_row(features[:, 0] @ classifier.weight + classifier.bias, labels)
 
 
 def _explain(choice: Choice, tried_mirrors: bool) -> None:

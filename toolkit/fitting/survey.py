@@ -1,4 +1,4 @@
-"""A first look at class folders."""
+"""A first look at the samples."""
 
 from dataclasses import dataclass
 
@@ -13,19 +13,19 @@ _LOOKED_AT = 8
 
 @dataclass(frozen=True)
 class Survey:
-    """`typical` holds a few readable training samples, and the sizes and lengths are their medians."""
+    """`size` and `seconds` are the medians of a few training samples. With `still`, a sample is one picture."""
 
     train: int
     valid: int
     classes: int
     smallest_class: int
     largest_class: int
-    typical: list[int]
+    still: bool
     size: tuple[int, int]
     seconds: float
 
-    def describe(self, images: bool) -> str:
-        kind = "images" if images else f"videos of about {self.seconds:.1f} s"
+    def describe(self) -> str:
+        kind = "images" if self.still else f"videos of about {self.seconds:.1f} s"
         counts = sorted({self.smallest_class, self.largest_class})
         return (
             f"{self.train} training and {self.valid} validation {kind}, about {self.size[0]} x {self.size[1]}, "
@@ -34,19 +34,18 @@ class Survey:
 
 
 def survey(train: Dataset, valid: Dataset | None) -> Survey:
-    typical, shapes, errors = [], [], []
+    shapes, errors = [], []
     for index in in_turns(train.labels, np.random.default_rng(0)).tolist():
         try:
             with train.open(index) as source:
                 shapes.append((*source.size, len(source) / (source.fps or 1)))
-            typical.append(index)
         except DataError as error:
             errors.append(error)
-        if len(typical) == _LOOKED_AT:
+        if len(shapes) == _LOOKED_AT:
             break
-    if not typical:
+    if not shapes:
         raise DataError(f"No training sample can be read. The first: {errors[0]}")
     width, height, seconds = np.median(shapes, axis=0)
     counts = np.bincount(train.labels)
     sizes = len(train), len(valid or ()), len(counts), int(counts.min()), int(counts.max())
-    return Survey(*sizes, typical, (round(width), round(height)), float(seconds))
+    return Survey(*sizes, train.pipeline.frames == 1, (round(width), round(height)), float(seconds))

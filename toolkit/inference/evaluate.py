@@ -1,7 +1,7 @@
 """The one evaluation loop, for validation and for --test."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -70,19 +70,30 @@ def evaluate(
     on_batch: Callable[[], None] = lambda: None,
 ) -> Evaluation:
     """Score each sample once, or those of the first `limit` batches. Every rank calls it and gets the same result."""
-    tally = _Tally(cfg, engine.target)
     engine.views_at_once = max(batch_size_of(cfg, split), FEWEST_VIEWS_AT_ONCE)
     with closing(_loader(cfg, dataset, split)) as loader:
-        for batch in _with_progress(loader, limit, split):
-            watchdog.beat()
-            on_batch()
-            rows = _gathered(batch, engine)
-            _require_finite(rows, dataset, split)
-            tally.add(rows, dataset.labels[rows.indices])
-            if rows.failures:
-                check_unreadable(cfg, tally.failures, len(dataset), split)
-            for failure in rows.failures if ranks.rank() == 0 else ():
-                log.warning("%s counts as wrong: %s", printable(failure.path), printable(failure.reason))
+        return evaluate_batches(engine, cfg, dataset, _with_progress(loader, limit, split), split, on_batch)
+
+
+def evaluate_batches(
+    engine: Engine,
+    cfg: Config,
+    dataset: Dataset,
+    batches: Iterable[Batch],
+    split: str,
+    on_batch: Callable[[], None] = lambda: None,
+) -> Evaluation:
+    tally = _Tally(cfg, engine.target)
+    for batch in batches:
+        watchdog.beat()
+        on_batch()
+        rows = _gathered(batch, engine)
+        _require_finite(rows, dataset, split)
+        tally.add(rows, dataset.labels[rows.indices])
+        if rows.failures:
+            check_unreadable(cfg, tally.failures, len(dataset), split)
+        for failure in rows.failures if ranks.rank() == 0 else ():
+            log.warning("%s counts as wrong: %s", printable(failure.path), printable(failure.reason))
     return tally.evaluation()
 
 

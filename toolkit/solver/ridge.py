@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 
+UNCALIBRATED = 5.0  # The logit scale where no sample can be left out.
 _PENALTIES = (0.003, 0.03, 0.3, 1.0, 3.0, 10.0)
 _FIRST_STREAM_SHARES = (0.5, 0.2, 0.8, 0.0, 1.0)
 _LOGIT_SCALES = np.geomspace(1, 100, 21)
@@ -19,7 +20,7 @@ class Choice:
     shares: dict[str, float]
     mirrors: bool
     penalty: float = 0.03
-    logit_scale: float = 5.0
+    logit_scale: float = UNCALIBRATED
     loss: float = np.inf
     accuracy: float | None = None
 
@@ -64,6 +65,12 @@ def fit_classifier(
     return Classifier(weight.astype(np.float32), (solution[-1] - mean @ weight).astype(np.float32), choice)
 
 
+def class_weights(labels: np.ndarray) -> np.ndarray:
+    """A weight for each sample, with a mean of 1, under which every class counts the same."""
+    counts = np.bincount(labels)
+    return np.asarray(len(labels) / np.count_nonzero(counts) / counts[labels])
+
+
 def log_loss(logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
     shifted = logits - logits.max(axis=1, keepdims=True)
     return np.log(np.exp(shifted).sum(axis=1)) - (shifted * targets).sum(axis=1)
@@ -92,10 +99,9 @@ def _gains(streams: Mapping[str, int], choice: Choice) -> np.ndarray:
 def _problem(
     features: np.ndarray, labels: np.ndarray, classes: int, streams: Mapping[str, int], choice: Choice
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Rows, targets and the root of each sample's weight, under which every class counts the same."""
+    """Rows, targets and the root of each sample's weight."""
     views = 2 if choice.mirrors else 1
-    counts = np.bincount(labels, minlength=classes)
-    roots = np.sqrt(len(labels) / np.count_nonzero(counts) / counts[labels] / views)
+    roots = np.sqrt(class_weights(labels) / views)
     rows = features[:, :views].reshape(len(labels) * views, -1) * _gains(streams, choice)
     rows = np.hstack([rows, np.ones((len(rows), 1))]) * np.repeat(roots, views)[:, None]
     return rows, np.repeat(np.eye(classes)[labels] * roots[:, None], views, axis=0), roots
@@ -131,12 +137,22 @@ def left_out_scores(rows: np.ndarray, targets: np.ndarray, samples: int) -> Iter
 
 
 def _judge(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float, float]:
-    """The best logit_scale, its loss and the accuracy, with every class counting the same."""
-    counts = np.bincount(labels)[labels]
-    weights = (counts > 1) / counts
-    # As in Platt scaling: n right answers are no proof that the next has better odds than n + 1 to 1.
-    doubt, classes = 1 / (len(labels) + 2), scores.shape[1]
-    targets = np.eye(classes)[labels] * (1 - doubt) + doubt / classes
-    losses = [np.average(log_loss(logit_scale * scores, targets), weights=weights) for logit_scale in _LOGIT_SCALES]
+    """The best logit scale, its loss and the accuracy, with every class counting the same."""
+    weights = class_weights(labels) * (np.bincount(labels)[labels] > 1)
+    losses = _losses_by_scale(scores, labels, weights)
     accuracy = np.average(scores.argmax(axis=1) == labels, weights=weights)
     return float(_LOGIT_SCALES[np.argmin(losses)]), float(min(losses)), float(accuracy)
+
+
+def logit_scale(scores: np.ndarray, labels: np.ndarray) -> float:
+    """The factor that makes calibrated logits of these left-out scores."""
+    return float(_LOGIT_SCALES[np.argmin(_losses_by_scale(scores, labels, class_weights(labels)))])
+
+
+def _losses_by_scale(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    # As in Platt scaling: n right answers are no proof that the next has better odds than n + 1 to 1.
+    doubt = 1 / (len(labels) + 2)
+    shifted = scores - scores.max(axis=1, keepdims=True)
+    true = shifted[np.arange(len(labels)), labels] * (1 - doubt) + doubt * shifted.mean(axis=1)
+    losses = [np.log(np.exp(scale * shifted).sum(axis=1)) - scale * true for scale in _LOGIT_SCALES.tolist()]
+    return np.asarray(np.average(losses, axis=1, weights=weights))

@@ -2,10 +2,10 @@
 
 from toolkit.config.node import Config
 from toolkit.config.resolve import checked
+from toolkit.fitting.start import start_fit
 from toolkit.registry import TASKS
 from toolkit.runs.description import Location
 from toolkit.runs.result import Result
-from toolkit.runtime.device import choose_device
 from toolkit.runtime.log import start_logging
 from toolkit.training.options import Options, amp_keys, check_linear_fit, parallel_keys
 from toolkit.training.start import train
@@ -55,8 +55,4 @@ def train_model(
     if "LINEAR_FIT" not in cfg:
         return train(cfg, options)
     check_linear_fit(options)
-    choose_device()
-
-    from toolkit.fitting.linear_fit import fit_model
-
-    return fit_model(cfg, weights, validate)
+    return start_fit(cfg, weights, validate)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, fields
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -91,6 +91,9 @@ def _too_large(width: int, height: int, room: str) -> str:
 @dataclass
 class Op(ABC):
     """A built-in step. Its fields are its arguments in a config."""
+
+    stands_alone: ClassVar[bool] = False
+    """Whether it reads the source by itself, so that any other op would have no effect."""
 
     def outline(self, outline: Outline) -> None:  # noqa: B027  (many ops change nothing that is known in advance)
         """Record what the op makes true of every sample, or raise a ValueError if it cannot stand here."""

@@ -51,6 +51,8 @@ class Pipeline:
         outline = Outline()
         self._own_height: int | None = None
         for op in ops:
+            if op.stands_alone and len(ops) > 1:
+                raise ConfigError(f"{where}: {op.name} reads the sample by itself, so remove the other ops.")
             try:
                 op.outline(outline)
             except ValueError as error:

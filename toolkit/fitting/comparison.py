@@ -1,0 +1,63 @@
+"""Compares descriptors on a part of the training set that is small enough to keep a matrix for every channel."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from toolkit.fitting.folds import folds_of, groups_by, learnable, near_copies, suggested_pattern
+from toolkit.fitting.kernels import Kernel
+from toolkit.fitting.weighing import Weighing
+from toolkit.loader.dataset import Dataset
+from toolkit.report.findings import Ingredient
+
+_MOST_COMPARED = 800
+_MOST_CLASSES = 200
+
+
+@dataclass(frozen=True)
+class Sources:
+    """`groups` numbers what stays together in a fold. They are the user's if `given`, else by a guessed `pattern`."""
+
+    groups: np.ndarray
+    folds: np.ndarray
+    given: bool
+    pattern: str | None
+
+
+def sources_of(samples: Dataset, likeness: np.ndarray, pattern: str | None) -> Sources:
+    """Groups that leave most classes nothing to be learned from are passed over."""
+    names, labels, given = (
+        [samples.path(index) for index in range(len(samples))],
+        samples.labels,
+        samples.samples.groups,
+    )
+    groups = given if given is not None else groups_by(pattern, names) if pattern else None
+    if groups is not None and learnable(labels, folds := folds_of(names, labels, groups, True)).mean() > 0.5:
+        return Sources(groups, folds, given is not None, pattern)
+    groups = near_copies(likeness, labels)
+    return Sources(groups, folds_of(names, labels, groups, False), False, None)
+
+
+class Comparison:
+    """`landmarks` holds the samples that the kernels keep, with the classes taking turns."""
+
+    def __init__(self, kernels: list[Kernel], landmarks: Dataset) -> None:
+        labels = landmarks.labels
+        chosen = np.flatnonzero(np.isin(labels, np.argsort(-np.bincount(labels), kind="stable")[:_MOST_CLASSES]))
+        samples = landmarks.take(chosen := chosen[:_MOST_COMPARED])
+        matrices = np.empty((len(kernels), len(chosen), len(chosen)), np.float32)
+        for matrix, kernel in zip(matrices, kernels, strict=True):
+            matrix[:] = kernel.among(chosen)
+        descriptors = list(dict.fromkeys(kernel.descriptor for kernel in kernels))
+        owners = [descriptors.index(kernel.descriptor) for kernel in kernels]
+        overall, names = matrices.mean(axis=0), [samples.path(index) for index in range(len(samples))]
+        self.pattern = suggested_pattern(names, samples.labels, overall) if samples.samples.groups is None else None
+        folds = sources_of(samples, overall, self.pattern).folds
+        self.weighing = Weighing(matrices, owners, samples.labels, folds)
+        self.by_descriptor = dict(zip(descriptors, np.bincount(owners, self.weighing.shares).tolist(), strict=True))
+
+    def ingredients(self) -> list[Ingredient]:
+        return [
+            Ingredient(str(descriptor), descriptor.looks_at, share, self.weighing.top1(owner))
+            for owner, (descriptor, share) in enumerate(self.by_descriptor.items())
+        ]

@@ -1,0 +1,55 @@
+"""The pipeline op that turns a sample into its descriptors."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar
+
+import cv2
+import numpy as np
+from pydantic import Field
+
+from toolkit.fitting.descriptors.base import build_descriptors
+from toolkit.fitting.descriptors.footage import MOST_MOMENTS, Footage, frame_numbers
+from toolkit.loader.media.choices import say_once
+from toolkit.loader.media.source import FrameSource
+from toolkit.loader.pipeline.draft import Draft
+from toolkit.loader.pipeline.inputs import Arrays
+from toolkit.loader.pipeline.op import Op, Outline
+from toolkit.registry import PIPELINES
+
+_VIDEO_SIDE, _STILL_SIDE, _SMALLEST_SIDE = 288, 448, 4
+_LONGEST_SIDES = 4  # The long side is held to this many short ones, which bounds the work on a panorama.
+
+
+@PIPELINES.register()
+@dataclass
+class Describe(Op):
+    """Gives an array for each of the `descriptors`. With `still`, a sample is one picture."""
+
+    descriptors: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=100)]
+    still: bool = False
+    stands_alone: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        self._built = build_descriptors(self.descriptors, "descriptors")
+
+    def outline(self, outline: Outline) -> None:
+        outline.frames = 1 if self.still else 2 * MOST_MOMENTS
+        outline.arrays = Arrays({str(place): each.shape for place, each in enumerate(self._built)})
+
+    def apply(self, draft: Draft) -> None:
+        footage = read_footage(draft.source, self.still)
+        draft.arrays = {str(place): each.measure(footage)[None] for place, each in enumerate(self._built)}
+
+    def describe(self) -> str:
+        return f"{self.name}({', '.join(map(str, self._built))})"
+
+
+def read_footage(source: FrameSource, still: bool) -> Footage:
+    numbers = np.array([len(source) // 2]) if still else frame_numbers(len(source), source.fps)
+    if still and len(source) > 1:
+        say_once(source.path, "it has several frames or pages, and the model takes one, so the middle one is used")
+    side = _STILL_SIDE if still else _VIDEO_SIDE
+    shrink = max(min(source.size) / side, max(source.size) / (_LONGEST_SIDES * side), 1.0)
+    size = tuple(max(round(length / shrink), _SMALLEST_SIDE) for length in source.size)
+    frames = [cv2.resize(frame, size, interpolation=cv2.INTER_AREA) for frame in source.read(numbers.tolist(), shrink)]
+    return Footage(np.stack(frames), source.times[numbers])

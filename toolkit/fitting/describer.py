@@ -1,0 +1,129 @@
+"""Describes samples for a fit: from the cache where it can, and timing whatever it has to work out."""
+
+import statistics
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cache, partial
+
+import numpy as np
+from tqdm import tqdm
+
+from toolkit.config.node import Config
+from toolkit.errors import DataError
+from toolkit.fitting.describe import read_footage
+from toolkit.fitting.descriptors.base import Descriptor, NetworkDescriptor
+from toolkit.fitting.frozen import frozen_network, run_network
+from toolkit.fitting.store import ContentKeys, Store, descriptor_key
+from toolkit.loader.batch import Failure
+from toolkit.loader.dataset import Dataset
+from toolkit.loader.loader import THREAD_NAME, worker_count
+
+_CHUNK_SECONDS = 1.0
+_LARGEST_CHUNK = 256
+_CHUNKS_REMEMBERED = 7
+_READING = None  # Stands beside the descriptors in the tables of seconds.
+
+
+@dataclass
+class Described:
+    """The readable samples among those asked for, with a row for each under every descriptor."""
+
+    indices: np.ndarray
+    rows: dict[Descriptor, np.ndarray]
+    failures: list[Failure]
+
+
+@dataclass
+class _Sample:
+    index: int
+    key: str | None
+    values: dict[Descriptor, np.ndarray] = field(default_factory=dict)
+    seconds: dict[Descriptor | None, float] = field(default_factory=dict)
+    failure: Failure | None = None
+
+
+class Describer:
+    def __init__(self, cfg: Config, still: bool) -> None:
+        self.store, self._still = Store(cfg.DATASET), still
+        self.workers = max(worker_count(cfg.DATASET.num_workers), 1)
+        self.network = cache(frozen_network)
+        self._pool = ThreadPoolExecutor(self.workers, THREAD_NAME)
+        self._content_keys = cache(lambda dataset: cache(ContentKeys(dataset.samples)))
+        self._key_of = cache(descriptor_key)
+        self._seconds: dict[Descriptor | None, deque[float]] = defaultdict(partial(deque, maxlen=_CHUNKS_REMEMBERED))
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+        self.store.close()
+
+    def seconds(self, descriptor: Descriptor | None = _READING) -> float | None:
+        """The time that one sample has taken of late, with all workers busy; without a descriptor, to read it."""
+        return statistics.median(recent) if (recent := self._seconds.get(descriptor)) else None
+
+    def keys(self, dataset: Dataset, indices: Iterable[int]) -> list[str | None]:
+        return list(self._pool.map(self._content_keys(dataset), map(int, indices)))
+
+    def chunks(self, indices: np.ndarray) -> Iterator[np.ndarray]:
+        """Runs of the indices that take about a second each, going by how long the caller took over the last."""
+        start, size = 0, 2 * self.workers
+        with tqdm(desc="describing", total=len(indices), leave=False, disable=None) as bar:
+            while len(chunk := indices[start : start + size]):
+                began, start = time.monotonic(), start + size
+                yield chunk
+                bar.update(len(chunk))
+                fitting = size * _CHUNK_SECONDS / max(time.monotonic() - began, 1e-3)
+                size = self.workers * max(int(min(fitting, 2 * size, _LARGEST_CHUNK)) // self.workers, 3)
+
+    def describe(self, dataset: Dataset, indices: np.ndarray, descriptors: Sequence[Descriptor]) -> Described:
+        samples = [_Sample(int(index), key) for index, key in zip(indices, self.keys(dataset, indices), strict=True)]
+        for sample in samples:
+            for descriptor in descriptors if sample.key else ():
+                if stored := self.store.get(f"{sample.key}{self._key_of(descriptor)}"):
+                    sample.values[descriptor] = np.frombuffer(stored, "<f4")
+        self._work_out(dataset, [sample for sample in samples if len(sample.values) < len(descriptors)], descriptors)
+        read = [sample for sample in samples if not sample.failure]
+        rows = {
+            each: np.array([s.values[each] for s in read], np.float32).reshape(-1, each.width) for each in descriptors
+        }
+        failures = [sample.failure for sample in samples if sample.failure]
+        return Described(np.array([sample.index for sample in read], int), rows, failures)
+
+    def _work_out(self, dataset: Dataset, samples: list[_Sample], descriptors: Sequence[Descriptor]) -> None:
+        began = time.monotonic()
+        list(self._pool.map(partial(self._measure, dataset, descriptors), samples))
+        # The threads' own times overlap, so they only share out the time that has passed.
+        share = (time.monotonic() - began) / (sum(sum(sample.seconds.values()) for sample in samples) or 1)
+        entries: dict[str, bytes] = {}
+        for each in (_READING, *descriptors):
+            if not (new := [sample for sample in samples if each in sample.seconds and not sample.failure]):
+                continue
+            seconds = share * sum(sample.seconds[each] for sample in new)
+            if isinstance(each, NetworkDescriptor):
+                network, began = self.network(each), time.monotonic()
+                for sample, row in zip(new, run_network(network, [s.values[each] for s in new]), strict=True):
+                    sample.values[each] = row
+                seconds += time.monotonic() - began
+            if each is not _READING:
+                entries |= {
+                    f"{s.key}{self._key_of(each)}": s.values[each].astype("<f4").tobytes() for s in new if s.key
+                }
+            self._seconds[each].append(seconds / len(new))
+        self.store.put(entries)
+
+    def _measure(self, dataset: Dataset, descriptors: Sequence[Descriptor], sample: _Sample) -> None:
+        try:
+            with dataset.naming(sample.index):
+                began = time.monotonic()
+                with dataset.open(sample.index) as source:
+                    footage = read_footage(source, self._still)
+                sample.seconds[_READING] = time.monotonic() - began
+                for descriptor in descriptors:
+                    if descriptor not in sample.values:
+                        began = time.monotonic()
+                        sample.values[descriptor] = descriptor.measure(footage)
+                        sample.seconds[descriptor] = time.monotonic() - began
+        except DataError as error:
+            sample.failure = Failure.of(sample.index, dataset.path(sample.index), error)

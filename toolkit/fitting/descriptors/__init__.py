@@ -1,0 +1,1 @@
+"""Ways to turn a clip into a few vectors, with no training."""

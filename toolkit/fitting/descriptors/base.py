@@ -1,0 +1,88 @@
+"""What a descriptor must offer. Importing this does not load Paddle."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from toolkit.errors import ConfigError, DataError
+from toolkit.fitting.descriptors.footage import Footage
+from toolkit.registry import DESCRIPTORS
+
+if TYPE_CHECKING:
+    from paddle import nn
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    """Its fields are its arguments in a config. Stored models rely on its numbers, so those must not change."""
+
+    kind: ClassVar[str] = ""
+    """Spare time goes to more descriptors of the kinds that have helped."""
+
+    @property
+    def looks_at(self) -> str:
+        """For the report."""
+        return ""
+
+    @property
+    def channels(self) -> dict[str, int]:
+        """The name and the length of each vector."""
+        raise NotImplementedError
+
+    def describe(self, footage: Footage) -> Mapping[str, np.ndarray]:
+        """A vector for each channel. Called from several threads at once."""
+        raise NotImplementedError
+
+    @property
+    def width(self) -> int:
+        return sum(self.channels.values())
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of what `measure` gives."""
+        return (self.width,)
+
+    def measure(self, footage: Footage) -> np.ndarray:
+        """What the pipeline hands to the model."""
+        vectors = self.describe(footage)
+        row = np.concatenate([np.ravel(vectors[name]) for name in self.channels], dtype=np.float32)
+        if row.shape != self.shape:
+            raise ConfigError(f"{self} gives {len(row)} numbers, but its channels add up to {self.width}.")
+        if not np.isfinite(row).all():
+            raise DataError(f"{self} gives numbers that are not finite.")
+        return row
+
+    def section(self) -> dict[str, Any]:
+        return {"name": type(self).__name__, **{field.name: getattr(self, field.name) for field in fields(self)}}
+
+    def __str__(self) -> str:
+        name, *arguments = self.section().values()
+        return f"{name}({', '.join(str(value) for value in arguments if value is not None)})"
+
+
+@dataclass(frozen=True)
+class NetworkDescriptor(Descriptor):
+    """`measure` gives pictures of `shape`, with values from 0 to 255, and a frozen network makes the channels."""
+
+    pretrained: str | None = None
+
+    @property
+    def gflops(self) -> float:
+        """For one clip. It spares the download of a network that the budget cannot run."""
+        raise NotImplementedError
+
+    def network(self) -> nn.Layer:
+        """A layer from `[N, *shape]` to `[N, width]`, with the weights of `pretrained`."""
+        raise NotImplementedError
+
+
+def build_descriptors(sections: Sequence[Mapping[str, Any]], where: str) -> list[Descriptor]:
+    built = [DESCRIPTORS.build(section, f"{where}.{place}") for place, section in enumerate(sections)]
+    for place, descriptor in enumerate(built):
+        if not isinstance(descriptor, Descriptor):
+            raise ConfigError(f"{where}.{place}: {sections[place]['name']} must be a subclass of Descriptor.")
+    return built

@@ -1,0 +1,55 @@
+"""What every fit does once it has its weights."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from toolkit.inference.evaluate import Evaluation
+from toolkit.loader.batch import Failure
+from toolkit.loader.dataset import Dataset
+from toolkit.loader.splits import count_samples
+from toolkit.report.cautions import cautions
+from toolkit.report.findings import Findings
+from toolkit.report.of_run import write_training_report
+from toolkit.runs.folder import RunFolder
+from toolkit.runs.result import Result
+from toolkit.solver.ridge import log_loss
+
+
+def training_row(logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+    loss = log_loss(logits, labels[:, None] == np.arange(logits.shape[1])).mean()
+    return {"train_loss": float(loss), "train_top1": float((logits.argmax(axis=1) == labels).mean())}
+
+
+def end_fit(
+    folder: RunFolder,
+    splits: tuple[Dataset, Dataset | None],
+    evaluation: Evaluation | None,
+    row: dict[str, float],
+    *,
+    started: float,
+    used: int,
+    unreadable: Sequence[Failure],
+    findings: Findings | None = None,
+    **more: Any,
+) -> Result:
+    """Write metrics.jsonl, the report and summary.json. The model has learned from `used` of the training samples."""
+    (train, valid), seconds = splits, time.monotonic() - started
+    scores = {"val_top1": evaluation.top1, "val_loss": evaluation.loss} if evaluation else {}
+    folder.log_epoch({"epoch": 1, "lr": 0.0, **row, "samples_per_second": used / seconds, "seconds": seconds, **scores})
+    write_training_report(folder.description.config, train, evaluation, valid, unreadable=unreadable, findings=findings)
+    judged = evaluation.predictions if evaluation else findings.left_out if findings else None
+    result = folder.result(
+        samples=count_samples(
+            train, valid, unreadable=len(train) - used + len(evaluation.failures if evaluation else ())
+        ),
+        validation=evaluation and evaluation.summary(),
+        estimate=findings and findings.estimate,
+        cautions=cautions(judged) if judged else [],
+        example=(valid or train).path(0),
+        **more,
+    )
+    result.write_summary()
+    return result

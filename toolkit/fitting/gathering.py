@@ -1,0 +1,75 @@
+"""Describing the training set."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from toolkit.config.node import Config
+from toolkit.errors import DataError
+from toolkit.fitting.describer import Described, Describer
+from toolkit.fitting.descriptors.base import Descriptor
+from toolkit.loader.batch import Failure
+from toolkit.loader.dataset import Dataset
+from toolkit.loader.splits import check_unreadable
+from toolkit.runtime.log import printable
+from toolkit.solver.ridge import in_turns
+
+log = logging.getLogger(__name__)
+
+MOST_LANDMARKS = 2000
+
+Trim = Callable[[Sequence[Descriptor], int], Sequence[Descriptor]]
+"""Given the descriptors in use and how many samples are still to do, those to go on with. With none, it stops."""
+
+
+class Gathering:
+    """The descriptors of the landmarks, which are the first samples of `order`. The rest need not be kept."""
+
+    def __init__(self, cfg: Config, train: Dataset, describer: Describer) -> None:
+        self._cfg, self.train, self.describer = cfg, train, describer
+        self.order = in_turns(train.labels, np.random.default_rng(cfg.seed))[: cfg.LINEAR_FIT.get("samples")]
+        self.landmarks = self.order[:MOST_LANDMARKS]
+        self.rows: dict[Descriptor, np.ndarray] = {}
+        self.failures: list[Failure] = []
+
+    @property
+    def others(self) -> np.ndarray:
+        return self.order[MOST_LANDMARKS:]
+
+    def add(self, descriptors: Sequence[Descriptor], trim: Trim | None = None) -> None:
+        """The first descriptors may be cut short, which leaves samples out. Later ones are whole or left out."""
+        chunks = list(self._described(self.landmarks, descriptors, trim))
+        if (tried := sum(len(chunk.indices) + len(chunk.failures) for chunk in chunks)) < len(self.landmarks):
+            if self.rows:
+                return
+            self.order = self.order[:tried]
+        if not len(read := np.concatenate([chunk.indices for chunk in chunks])):
+            raise DataError(f"None of the {len(self.failures)} training samples can be read. Run --check to see why.")
+        still_read, self.landmarks = np.isin(self.landmarks, read), read
+        self.rows = {descriptor: rows[still_read] for descriptor, rows in self.rows.items()}
+        self.rows |= {each: np.concatenate([chunk.rows[each] for chunk in chunks]) for each in chunks[-1].rows}
+
+    def describe_others(self, descriptors: Sequence[Descriptor], trim: Trim | None) -> Iterator[Described]:
+        tried = MOST_LANDMARKS
+        for chunk in self._described(self.others, descriptors, trim):
+            tried += len(chunk.indices) + len(chunk.failures)
+            yield chunk
+        self.order = self.order[:tried]
+
+    def _described(
+        self, indices: np.ndarray, descriptors: Sequence[Descriptor], trim: Trim | None
+    ) -> Iterator[Described]:
+        left = len(indices)
+        for chunk in self.describer.chunks(indices):
+            if trim and not (descriptors := trim(descriptors, left)):
+                return
+            yield self._noting_failures(self.describer.describe(self.train, chunk, descriptors))
+            left -= len(chunk)
+
+    def _noting_failures(self, described: Described) -> Described:
+        for failure in described.failures:
+            log.warning("Skipped %s: %s", printable(failure.path), printable(failure.reason))
+        self.failures += described.failures
+        check_unreadable(self._cfg, self.failures, len(self.train), "train")
+        return described

@@ -1,0 +1,54 @@
+"""Opens the data of a LINEAR_FIT, and hands it to the fit that suits the model. Paddle loads only after that."""
+
+import logging
+import math
+from functools import partial
+
+from toolkit.config.node import Config, copied
+from toolkit.fitting.survey import survey
+from toolkit.loader.dataset import Dataset
+from toolkit.loader.splits import open_split, read_target, stages_of
+from toolkit.runs.description import Location
+from toolkit.runs.result import Result
+from toolkit.runtime.device import choose_device
+from toolkit.target import Target
+
+log = logging.getLogger(__name__)
+
+
+def start_fit(
+    cfg: Config, weights: Location | None = None, validate: bool = True, budget: float = math.inf, started: float = 0.0
+) -> Result:
+    """`budget` is in seconds from the moment `started`. With one, RecognizerKernels chooses its own descriptors."""
+    target, by_kernels = read_target(cfg), cfg.MODEL.framework == "RecognizerKernels"
+    train, valid = training_set(cfg, target), open_split(cfg, "valid", target) if validate else None
+    if stages_of(cfg, "train") not in (None, stages_of(cfg, "valid")):
+        log.warning("LINEAR_FIT reads the training set through PIPELINE.valid, so no op of PIPELINE.train is used.")
+    if weights:
+        used = "are not used" if by_kernels else "give only the frozen networks"
+        log.warning("LINEAR_FIT solves anew, so the weights of -w %s. To train them on, add -o LINEAR_FIT=null.", used)
+    data = survey(train, valid)
+    log.info("Data: %s.", data.describe())
+    choose_device()
+    if not by_kernels:
+        from toolkit.fitting.linear_fit import fit_last_layer
+
+        return fit_last_layer(cfg, target, train, valid, weights, deadline=started + budget)
+
+    from toolkit.fitting.kernel_fit import also_tried, fit_kernels
+    from toolkit.fitting.ladder import ladder_for
+    from toolkit.fitting.plan import Plan
+
+    ladder = ladder_for(min(data.size), data.still, also_tried(cfg))
+    planner = partial(Plan, ladder, validation=data.valid, budget=budget, started=started)
+    return fit_kernels(cfg, target, train, valid, planner if budget < math.inf else None)
+
+
+def training_set(cfg: Config, target: Target, mirrored: bool = False) -> Dataset:
+    """The training samples as evaluation would show them, since those are the features that the fit must suit."""
+    shown = copied(cfg)
+    if "train" in shown.DATASET and (stages := stages_of(shown, "valid")):
+        shown.DATASET.train.test_mode = True
+        flip = [Config(RandomFlip={"p": 1})] if mirrored else []
+        shown.PIPELINE.train = Config(stages, transform=flip + stages.get("transform", []))
+    return open_split(shown, "train", target)
