@@ -63,6 +63,20 @@ def test_results_go_where_the_users_own_words_say(name, overrides, folder):
     assert Path(model_config(weights_with("model_name='..'", name=name), None, overrides).output_dir) == Path(folder)
 
 
+def test_renamed_weights_write_under_their_model_name_unless_another_models_run_is_there():
+    def folder():
+        return Path(model_config("final.pdparams").output_dir)
+
+    weights_with("model_name=net", name="final.pdparams")
+    assert folder() == Path("output/net")
+    Path("output/net").mkdir(parents=True)
+    Path("output/net/config.yaml").touch()
+    weights_with("model_name=net", "seed=1", name="output/net/net_best.pdparams")
+    assert folder() == Path("output/final")
+    shutil.copy("final.pdparams", "output/net/net_epoch_00001.pdparams")
+    assert folder() == Path("output/net")
+
+
 def test_generated_clips_are_read_at_a_stored_root_and_never_written_there(tmp_path):
     def clips(*overrides):
         dataset = open_split(model_config("theirs.pdparams", None, overrides, reads_data=True), "test")

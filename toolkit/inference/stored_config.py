@@ -1,5 +1,6 @@
 """The config to run a model under, when the user gives none. Stored `imports:` run only on trust."""
 
+import filecmp
 import os
 import re
 import zlib
@@ -76,12 +77,22 @@ def _overridden(stored: Config, overrides: Iterable[str] | None, model: Path, re
     if "output_dir" not in cfg and (model.parent / "config.yaml").is_file():
         cfg.output_dir = str(model.parent)
     elif "output_dir" not in cfg and not cfg.source_of("model_name"):
-        cfg.output_dir = str(Path("output", re.sub(r"_(best|epoch_\d+)$", "", model.stem).strip(". ") or "model"))
+        cfg.output_dir = str(_results_folder(model, str(cfg.get("model_name") or "")))
     for name in SPLITS if reads_data else ():
         was, split = ((config.get("DATASET") or {}).get(name) for config in (stored, cfg))
         if was and isinstance(split, Config) and split.get("format") == "MotionDataset":
             cfg.DATASET[name] = split if split.source_of("root") else _without_writing_at_root(split, split == was)
     return cfg
+
+
+def _results_folder(model: Path, stored_name: str) -> Path:
+    """A stored name counts only if it is a plain name, and is not that of a run which trained other weights."""
+    folder = Path("output", stored_name)
+    if re.fullmatch(r"[^/\\\x00]{1,200}", stored_name) and stored_name.strip(". "):
+        is_run = os.path.isfile(folder / "config.yaml")
+        if not is_run or any(filecmp.cmp(model, own, shallow=False) for own in folder.glob("*.pdparams")):
+            return folder
+    return Path("output", re.sub(r"_(best|epoch_\d+)$", "", model.stem).strip(". ") or "model")
 
 
 def _without_writing_at_root(split: Config, as_stored: bool) -> Config:
