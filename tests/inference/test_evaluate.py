@@ -13,8 +13,12 @@ from toolkit import METRIC, get_config, test_model
 from toolkit.cli import main
 from toolkit.errors import DataError, JobError, WeightsError
 from toolkit.inference.engine import Engine, GraphNetwork
+from toolkit.inference.evaluate import evaluate
 from toolkit.inference.runners import Outputs
 from toolkit.loader.splits import open_split
+from toolkit.modeling.weights.files import read_arrays, write_weights
+from toolkit.runs.description import Description
+from toolkit.runs.folder import RunFolder
 from toolkit.target import Target
 
 from support.evaluated import engine_of, evaluation_of, saved_model
@@ -137,6 +141,29 @@ def test_a_report_that_cannot_be_written_fails_the_test_and_leaves_no_older_one(
     with pytest.raises(JobError, match=r"report\.html: No space"):
         test_model(cfg, weights)
     assert (folder / "metrics.json").exists() and not (folder / "report.html").exists()
+
+
+def test_results_follow_their_run_if_a_new_one_begins_during_the_test(config_path, weights, monkeypatch):
+    def start_a_new_run_first(*arguments, **options):
+        with RunFolder(Description.of_run(cfg, Target())):
+            return evaluate(*arguments, **options)
+
+    cfg = get_config(config_path)
+    with RunFolder(Description.of_run(cfg, Target())):
+        test_model(cfg, weights)
+    assert Path(cfg.output_dir, "test/metrics.json").exists()
+    monkeypatch.setattr("toolkit.tasks.test.evaluate", start_a_new_run_first)
+    metrics = test_model(cfg, weights)
+    assert not list(Path(cfg.output_dir).glob("test/*"))
+    assert json.loads(Path(cfg.output_dir, "previous/001/test/metrics.json").read_text()) == metrics
+
+
+def test_a_test_on_the_training_list_is_cautioned_in_its_metrics(config_path, weights):
+    cfg = get_config(config_path)
+    write_weights(weights, read_arrays(weights), Description.of_run(cfg, Target.of(CLASSES)).metadata())
+    assert "too good" not in str(test_model(cfg, weights)["cautions"])
+    cfg.DATASET.test.file_path = cfg.DATASET.train.file_path
+    assert "too good" in test_model(cfg, weights)["cautions"][0]
 
 
 def test_classes_without_names_are_ids_and_over_five_have_a_top5(config_path, weights):

@@ -158,3 +158,12 @@ def test_the_history_stays_json_when_a_loss_is_not_finite(tmp_path):
     with RunFolder(described(run_config(tmp_path))) as run:
         run.log_epoch({"epoch": 1, "train_loss": float("nan")})
     assert (tmp_path / "metrics.jsonl").read_text() == '{"epoch": 1, "train_loss": null}\n'
+
+
+def test_resuming_names_the_results_that_it_leaves_behind(tmp_path, caplog):
+    finished_run(tmp_path)
+    with RunFolder(described(run_config(tmp_path)), resume=True):
+        assert "will not follow" not in caplog.text
+    create(tmp_path, "export/reelkit_onnx.json")
+    with RunFolder(described(run_config(tmp_path)), resume=True):
+        assert "export/ will not follow" in caplog.text and "test/" not in caplog.text

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from toolkit.config.data_keys import VIEW_KEYS
 from toolkit.config.node import Config, plain
 from toolkit.errors import ConfigError, ReelkitError
 from toolkit.loader.media.excerpt import Excerpt
@@ -12,7 +13,7 @@ from toolkit.loader.pipeline.build import build_pipeline, evaluation_rng, evalua
 from toolkit.loader.pipeline.inputs import Clip
 from toolkit.loader.pipeline.render import least_shrink
 
-_SPLIT_KEYS = ("seed", "format", "suffix", "num_ensemble_views", "num_spatial_crops")
+_SPLIT_KEYS = ("seed", "format", "suffix", *VIEW_KEYS)
 
 
 class Preprocessing:

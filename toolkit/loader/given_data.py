@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from toolkit.config.classes import with_class_count
-from toolkit.config.data_keys import SPLITS
+from toolkit.config.data_keys import SPLITS, VIEW_KEYS
 from toolkit.config.node import Config, copied
 from toolkit.config.resolve import checked
 from toolkit.errors import ConfigError
@@ -18,7 +18,6 @@ from toolkit.loader.sources.media_kind import mostly_images
 from toolkit.loader.sources.names import canonical
 
 _VIDEO_FORMATS = {"VideoDataset", "SFVideoDataset", "FrameDataset", "MotionDataset"}
-_VIEW_KEYS = ("num_ensemble_views", "num_spatial_crops")
 
 
 def with_data(
@@ -60,7 +59,7 @@ def with_data(
     for split in SPLITS:
         replaced = changed.DATASET.pop(split, None) or {}
         if split in sources:
-            changed.DATASET[split] = sources[split] | {key: replaced[key] for key in _VIEW_KEYS if key in replaced}
+            changed.DATASET[split] = sources[split] | {key: replaced[key] for key in VIEW_KEYS if key in replaced}
     changed.DATASET.update(class_names=names, held_out=splits.held_out, label_list=None)
     (changed.get("DALI_LOADER") or {}).pop("file_path", None)
     changed.MODEL = cfg.MODEL and with_class_count(cfg.MODEL, len(names))  # An export's config has no network.

@@ -30,7 +30,7 @@ from toolkit.report.sections import (
     unreadable_part,
 )
 from toolkit.report.strips import Gallery
-from toolkit.runs.folder import read_history
+from toolkit.runs.folder import network_in_words, read_history
 from toolkit.target import Target
 
 log = logging.getLogger(__name__)
@@ -97,8 +97,7 @@ def write_training_report(
     if findings and findings.judged:
         parts.append(partial(suspects_part, train, findings))
     parts.append(partial(_examples, train, cfg.seed))
-    names = [cfg.MODEL.get("framework"), *((cfg.MODEL.get(part) or {}).get("name") for part in ("backbone", "head"))]
-    subtitle = " · ".join(str(name) for name in [*names, folder] if name)
+    subtitle = f"{network_in_words(cfg.MODEL)} · {folder}"
     try:
         write_page(folder / "report.html", f"{cfg.model_name}: training report", subtitle, parts)
     except OSError as error:  # The weights are saved, and the run must not fail over their report.

@@ -6,10 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from toolkit.config.data_keys import COPIED_TO_SPLITS
+from toolkit.config.data_keys import COPIED_TO_SPLITS, VIEW_KEYS
 from toolkit.config.node import Config
 from toolkit.inference.evaluate import Evaluation
 from toolkit.loader.dataset import Dataset
+from toolkit.metrics.predictions import Predictions
 from toolkit.report.advice import Standing, advice_part
 from toolkit.report.cautions import cautions
 from toolkit.report.confusion import confusion
@@ -28,7 +29,7 @@ from toolkit.report.strips import Gallery
 from toolkit.runs.folder import read_history
 
 # The keys of a split that say how its samples are read or generated, and not which ones they are.
-_INCIDENTAL = {*COPIED_TO_SPLITS, "test_mode", "num_ensemble_views", "num_spatial_crops", "images"}
+_INCIDENTAL = {*COPIED_TO_SPLITS, *VIEW_KEYS, "test_mode", "images"}
 _INCIDENTAL_TO_A_PLACE = {"format", "root", "file_path", "subset", "samples", "size", "frames", "decoy"}
 
 
@@ -50,9 +51,8 @@ def write_test_report(
     reused = _reused_split(source, trained_on or {})
     groups = group_scores(dataset.samples.groups, predictions, "test")
     standing = Standing(predictions, "this test", groups, len(evaluation.failures), reused=reused)
-    too_good = ["These are the samples that the model was trained on, so the figures are too good."]
     parts: list[Part] = [
-        partial(cautions_part, (too_good if reused == "training" else []) + cautions(predictions)),
+        partial(cautions_part, cautions_of_test(cfg, predictions, trained_on)),
         headline,
         partial(advice_part, standing),
         partial(unreadable_part, evaluation.failures, "test"),
@@ -67,6 +67,12 @@ def write_test_report(
     role = f", which is the model's {reused} set" if reused else ""
     subtitle = f"{weights or 'The model'} was tested on {data}{role}."
     write_page(run / "test" / "report.html", f"{cfg.model_name}: test report", subtitle, parts)
+
+
+def cautions_of_test(cfg: Config, predictions: Predictions, trained_on: Mapping[str, Any] | None) -> list[str]:
+    if _reused_split(cfg.DATASET.get("test") or {}, trained_on or {}) != "training":
+        return cautions(predictions)
+    return ["These are the samples that the model was trained on, so the figures are too good.", *cautions(predictions)]
 
 
 def _reused_split(source: Mapping[str, Any], trained_on: Mapping[str, Any]) -> str | None:

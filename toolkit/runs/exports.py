@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, PositiveInt, ValidationError
 
+from toolkit.config.data_keys import VIEW_KEYS
 from toolkit.errors import ConfigError, WeightsError
 from toolkit.runs.description import Description, Location
 
@@ -18,7 +19,6 @@ Format = Literal["paddle", "onnx"]
 FORMAT_VERSION = 1
 FILES: dict[Format, tuple[str, ...]] = {"paddle": ("model.json", "model.pdiparams"), "onnx": ("model.onnx",)}
 _LARGEST_DESCRIPTION = 16 * 2**20
-_VIEW_KEYS = ("num_ensemble_views", "num_spatial_crops")
 # The attributes by which Paddle's ops, such as save_combine and read_file, name a file.
 _FILE_ATTRIBUTES = ("file_path", "filename", "output_dir")
 _PACKAGES = {"paddle": "paddlepaddle", "onnx": "onnxruntime"}
@@ -65,7 +65,7 @@ class ExportFile(BaseModel, protected_namespaces=()):
         if not with_data:
             return served
         split, data = served.config.get("DATASET", {}).get("test") or {}, dict(self.trained_on or {})
-        if views := {key: split[key] for key in _VIEW_KEYS if key in split}:
+        if views := {key: split[key] for key in VIEW_KEYS if key in split}:
             data["test"] = (data.get("test") or {"format": "SFVideoDataset"}) | views
         config |= {"seed": split.get("seed") or 0, "DATASET": data}
         return Description.from_metadata({"config": config, "class_names": self.class_names})

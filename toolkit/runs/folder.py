@@ -20,12 +20,12 @@ from toolkit.runs.description import Description
 from toolkit.runs.exports import FILES, description_name
 from toolkit.runs.lock import holding
 from toolkit.runs.result import SUMMARY, Result, repoint_summary
+from toolkit.runs.tested import TEST_RESULTS
 from toolkit.runtime.files import atomic_write
 
 log = logging.getLogger(__name__)
 
 _CONFIG, _HISTORY = "config.yaml", "metrics.jsonl"
-TEST_RESULTS = ("test/report.html", "test/metrics.json", "test/predictions.csv", "test/probabilities.csv")
 # Narrow patterns, because a user's own files may share these folders.
 _RESULTS = (
     "report.html",
@@ -70,9 +70,7 @@ class RunFolder:
         write_config(self.description.config, self.path / _CONFIG)
 
     def result(self, **findings: Any) -> Result:
-        model = self._cfg.MODEL
-        parts = [model.get("framework"), *((model.get(part) or {}).get("name") for part in ("backbone", "head"))]
-        findings.setdefault("recipe", " · ".join(filter(None, parts)))
+        findings.setdefault("recipe", network_in_words(self._cfg.MODEL))
         weights, report = self.checkpoints.best_path, self.path / "report.html"
         return Result(weights=weights, report=report, config=self.path / _CONFIG, **findings)
 
@@ -116,6 +114,8 @@ class RunFolder:
         if self.state is not None:
             self.rewind(self.state.epoch, self.state.step)
             (self.path / SUMMARY).unlink(missing_ok=True)  # It stands for a finished run.
+            if older := [f"{name}/" for name in ("test", "export") if any(self.path.glob(f"{name}/*.json"))]:
+                log.warning("%s will not follow the resumed training. Make them again after it.", " and ".join(older))
             if self.state.best is None and checkpoints.best_path.exists():
                 # Its score is unknown, as in a folder of PaddleVideo's, so the next validation will replace it.
                 aside = self._new_aside_folder()
@@ -165,6 +165,11 @@ class RunFolder:
     def _write_history(self, rows: Iterable[Mapping[str, Any]]) -> None:
         with atomic_write(self.path / _HISTORY, "w") as file:
             file.writelines(json.dumps(row) + "\n" for row in rows)
+
+
+def network_in_words(model: Mapping[str, Any]) -> str:
+    parts = [model.get("framework"), *((model.get(part) or {}).get("name") for part in ("backbone", "head"))]
+    return " · ".join(filter(None, parts))
 
 
 def read_history(folder: Path) -> list[dict[str, Any]]:

@@ -13,12 +13,11 @@ from toolkit.inference.evaluate import Evaluation, evaluate
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.splits import open_split
 from toolkit.registry import TASKS
-from toolkit.report.cautions import cautions
-from toolkit.report.of_test import write_test_report
+from toolkit.report.of_test import cautions_of_test, write_test_report
 from toolkit.report.results import write_results
 from toolkit.runs.description import Description, Location
 from toolkit.runs.exports import describe, is_export
-from toolkit.runs.folder import TEST_RESULTS
+from toolkit.runs.tested import TEST_RESULTS, earlier_runs, keep_with_their_run
 from toolkit.runtime import ranks, watchdog
 from toolkit.runtime.log import printable, start_logging
 
@@ -41,6 +40,7 @@ def test_model(cfg: Config, weights: Location) -> dict[str, Any]:
         raise ConfigError("Testing needs trained weights. Give them with -w FILE.")
     cfg = checked(cfg)
     start_logging(cfg.log_level)
+    set_aside = earlier_runs(run := Path(cfg.output_dir))
     description = describe(weights)
     target = description.target_under(cfg, weights, from_data=True)
     if is_export(weights) and not (description.trained_on or {}).get("train"):
@@ -50,9 +50,10 @@ def test_model(cfg: Config, weights: Location) -> dict[str, Any]:
     ranks.join()
     with watchdog.watched():
         evaluation = evaluate(engine, cfg, dataset, split="test")
-        evaluation.metrics["cautions"] = cautions(evaluation.predictions)
+        evaluation.metrics["cautions"] = cautions_of_test(cfg, evaluation.predictions, description.trained_on)
         if ranks.rank() == 0:
             _publish(cfg, dataset, evaluation, str(weights), description)
+            log.info("The metrics, predictions and report are in %s.", keep_with_their_run(run, set_aside))
     return evaluation.metrics
 
 
@@ -73,14 +74,12 @@ def _mind_unknown_training_data(cfg: Config, export: str) -> None:
 
 
 def _publish(cfg: Config, dataset: Dataset, evaluation: Evaluation, weights: str, description: Description) -> None:
-    folder = Path(cfg.output_dir, "test")
     try:
         for name in TEST_RESULTS:  # However this ends, nothing of an earlier model stays beside the new results.
             Path(cfg.output_dir, name).unlink(missing_ok=True)
-        write_results(folder, dataset, evaluation)
+        write_results(Path(cfg.output_dir, "test"), dataset, evaluation)
         write_test_report(cfg, dataset, evaluation, weights, description.trained_on)
     except OSError as error:
         raise JobError(
             f"Could not write {error.filename}: {error.strerror}. Choose another folder: -o output_dir=DIR."
         ) from error
-    log.info("The metrics, predictions and report are in %s.", folder)
