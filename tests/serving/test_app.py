@@ -114,10 +114,23 @@ def test_a_form_holds_one_file_and_little_else(predictor, clip):
             ([file], dict.fromkeys(map(str, range(33)), "a"), 400, "Send one file"),
             ([file], {"note": "a" * 2**17}, 400, "Send one file"),
             ([("file", ("a" * 2**17, b"a"))], {}, 400, "Send one file"),
-            ([file], {"topk": "1"}, 422, "topk belongs in the URL"),
+            ([file], {"topk": "0"}, 422, "topk: "),
+            ([file], {"topk": ["1", "2"]}, 422, "topk is given two values"),
         ]:
             answer = client.post("/predict", files=files, data=data)
             assert (answer.status_code, words in answer.json()["detail"]) == (status, True)
+
+
+def test_parameters_count_in_the_form_as_in_the_url(predictor, clip):
+    files = {"file": (clip.name, clip.read_bytes())}
+    with client_of(predictor) as client:
+        expected = post(client, clip, topk=1, window=1, stride=0.5).json()
+        form = {"topk": "1", "window": "1", "frames": ""}
+        assert client.post("/predict?topk=1&stride=0.5", files=files, data=form).json() == expected
+        assert client.post("/predict?topk=1&topk=2", files=files).status_code == 422
+        described = client.get("/openapi.json").json()["paths"]["/predict"]["post"]["parameters"]
+    assert len(expected["top"]) == 1 and len(expected["windows"]) == 3
+    assert [parameter["name"] for parameter in described] == ["topk", "window", "stride", "timeline", "frames"]
 
 
 def test_only_a_readable_upload_is_taken(predictor, clip):

@@ -21,13 +21,13 @@ from toolkit.inference.predictor import Predictor
 from toolkit.serving.gate import RETRY_SOON, Gate
 from toolkit.serving.job import Job
 from toolkit.serving.limits import Limits
+from toolkit.serving.question import Question, question_of
 from toolkit.serving.upload import OPENAPI, uploaded_file
 
 _PAGE = Path(__file__).with_name("page")
 _PAGE_POLICY = "default-src 'self'; img-src blob: data:; media-src blob:; frame-ancestors 'none'"
 # The model takes one clip at a time; the second worker decodes meanwhile.
 _WORKERS = 2
-_MOST_FRAMES = 120
 _REFUSALS = {
     400: "The form is malformed, or has too many parts",
     401: "The API key is missing or wrong",
@@ -87,20 +87,12 @@ router = APIRouter()
     dependencies=[Depends(HTTPBearer(auto_error=False))],  # Only for the OpenAPI docs; the Gate checks the key.
     openapi_extra=OPENAPI,
 )
-async def predict(
-    request: Request,
-    topk: Annotated[int, Query(ge=1)] = 5,
-    window: Annotated[float | None, Query(gt=0, allow_inf_nan=False, description="Seconds; adds `windows`")] = None,
-    stride: Annotated[float | None, Query(gt=0, allow_inf_nan=False, description="Seconds between windows")] = None,
-    timeline: Annotated[bool, Query(description="Add `windows` of a length that suits the video")] = False,
-    frames: Annotated[int, Query(ge=0, le=_MOST_FRAMES, description="Add up to this many small `frames`")] = 0,
-) -> dict[str, Any]:
-    """Classify an upload. Scores are probabilities."""
-    if stride and not (window or timeline):
-        raise HTTPException(422, "stride needs a window.")
+async def predict(request: Request, _in_url: Annotated[Question, Query()]) -> dict[str, Any]:
+    """Classify an upload. Scores are probabilities. The parameters may also be fields of the form."""
     state = request.app.state
-    async with uploaded_file(request, ("topk", "window", "stride", "timeline", "frames")) as file:
-        job = Job(state.predictor, state.limits, file.filename or "upload", topk, timeline, window, stride, frames)
+    async with uploaded_file(request) as (file, fields):
+        question = question_of([*request.query_params.multi_items(), *fields])
+        job = Job(state.predictor, state.limits, file.filename or "upload", question)
         return await _answer(request, job, file.file)
 
 

@@ -20,6 +20,7 @@ from toolkit.loader.media.kinds import kind_of
 from toolkit.loader.media.source import FrameSource, open_source
 from toolkit.serving.limits import Limits
 from toolkit.serving.previews import previews
+from toolkit.serving.question import Question
 
 _MOST_CHOSEN_WINDOWS = 12
 
@@ -30,11 +31,7 @@ class Job:
     limits: Limits
     name: str
     """The client's name for the file. It is only ever shown, never used as a path."""
-    topk: int
-    timeline: bool
-    window: float | None
-    stride: float | None
-    frames: int
+    question: Question
     unwanted: threading.Event = field(default_factory=threading.Event)
 
     def run(self, upload: IO[bytes]) -> dict[str, Any]:
@@ -52,24 +49,24 @@ class Job:
     def _classify(self, path: str) -> dict[str, Any]:
         with open_source(path, confined=True, on_progress=self._stop_if_unwanted) as source:
             self._check(math.prod(source.size) / 1e6, self.limits.megapixels, "megapixels a frame", "Scale it down.")
-            answer = {}
+            answer, asked = {}, self.question
             if kind_of(path) == "video":
                 duration = duration_of(source.times, source.fps)
                 self._check(duration, self.limits.video_seconds, "seconds", "Cut it.")
                 self._check(len(source), self.limits.frames, "frames", "Cut it.")
-                if window := self.window or (self.timeline and math.ceil(duration / _MOST_CHOSEN_WINDOWS)):
-                    answer["windows"] = self._windows(source, window)
-            if self.frames:
-                answer["frames"] = list(self._while_wanted(previews(source, self.frames)))
-            return {"top": self.predictor.predict(source, self.topk), **answer}
+                if window := asked.window or (asked.timeline and math.ceil(duration / _MOST_CHOSEN_WINDOWS)):
+                    answer["windows"] = self._windows(source, window, asked.stride)
+            if asked.frames:
+                answer["frames"] = list(self._while_wanted(previews(source, asked.frames)))
+            return {"top": self.predictor.predict(source, asked.topk), **answer}
 
-    def _windows(self, video: FrameSource, window: float) -> list[dict[str, Any]]:
-        if self.stride and window / self.stride > self.limits.overlap:  # Each open window holds its own frames.
+    def _windows(self, video: FrameSource, window: float, stride: float | None) -> list[dict[str, Any]]:
+        if stride and window / stride > self.limits.overlap:  # Each open window holds its own frames.
             raise HTTPException(422, f"The window may be at most {self.limits.overlap} strides. Use a longer stride.")
-        planned = windows_of(video.times, video.fps, window, self.stride)
+        planned = windows_of(video.times, video.fps, window, stride)
         if next(itertools.islice(planned, self.limits.windows, None), None):
             raise HTTPException(422, f"That makes over {self.limits.windows} windows. Use a longer window or stride.")
-        timeline = self.predictor.timeline(video, window, self.stride, self.topk)
+        timeline = self.predictor.timeline(video, window, stride, self.question.topk)
         return [{"path": self.name, **result} for result in self._while_wanted(timeline)]
 
     def _check(self, amount: float, limit: float, unit: str, remedy: str) -> None:

@@ -1,6 +1,6 @@
 """Takes the one file out of a request's body, in a bounded amount of memory."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from python_multipart.exceptions import FormParserError
@@ -17,8 +17,8 @@ _ADVICE = "Send one file in the multipart field `file`, as in `curl -F file=@cli
 
 
 @asynccontextmanager
-async def uploaded_file(request: Request, parameters: Collection[str]) -> AsyncIterator[UploadFile]:
-    """`parameters` belong in the URL. As fields they would have no effect, so they are refused."""
+async def uploaded_file(request: Request) -> AsyncIterator[tuple[UploadFile, list[tuple[str, str]]]]:
+    """The file, and the form's text fields that are filled in."""
     if not request.headers.get("content-type", "").lower().startswith(_FORM):
         raise HTTPException(422, _ADVICE)
     try:
@@ -34,8 +34,6 @@ async def uploaded_file(request: Request, parameters: Collection[str]) -> AsyncI
         files = form.getlist("file")
         if len(files) != 1 or not isinstance(files[0], UploadFile):
             raise HTTPException(422, _ADVICE)
-        if name := next((name for name in parameters if name in form), None):
-            raise HTTPException(422, f"{name} belongs in the URL, as in /predict?{name}=VALUE, and not in the form.")
-        yield files[0]
+        yield files[0], [(name, value) for name, value in form.multi_items() if value and isinstance(value, str)]
     finally:
         await form.close()
