@@ -47,6 +47,7 @@ def test_help_and_config_errors_come_before_paddle(words, status, tmp_path):
         (["--test", "--export", "-w", "x"], "not allowed with"),
         (["--data", "a", "--data", "b", "--check"], "--data is given more than once"),
         (["--test", "-w", "a", "--weights=b"], "--weights is given more than once"),
+        (["-c", "absent.yaml", "--nproc", "100000"], "the limit is 256"),
         (["-c", "a", "--seed", "0", "--seed", "1"], "--seed is given more than once"),
     ],
 )
@@ -100,6 +101,19 @@ def test_a_dry_run_prints_a_config_and_touches_nothing(tmp_path, monkeypatch, ca
         assert fact in printed
     Path("printed.yaml").write_text(printed)
     assert get_config("printed.yaml") == get_config("tsm_r18", overrides)
+
+
+def test_a_flag_that_a_task_does_not_take_is_named(monkeypatch, caplog):
+    seen = []
+    monkeypatch.setitem(toolkit.TASKS._users, "mine", lambda cfg, resume=False: seen.append(resume))
+    assert main(["-c", "quickstart", "--task", "mine", "--resume", "--max_iters", "3"]) == 0
+    assert seen == [True] and "--max_iters has no effect" in caplog.text and "--resume" not in caplog.text
+
+
+def test_running_out_of_memory_is_one_message(monkeypatch, capsys):
+    monkeypatch.setitem(toolkit.TASKS._users, "greedy", lambda cfg: bytes(2**62))
+    assert main(["-c", "quickstart", "--task", "greedy"]) == 1
+    assert capsys.readouterr().err.startswith("error: Memory has run out. Lower DATASET.batch_size")
 
 
 def test_every_public_name_is_there():

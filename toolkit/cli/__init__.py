@@ -9,6 +9,8 @@ from contextlib import nullcontext
 from toolkit.cli.flags import parse_flags
 from toolkit.errors import JobError, ReelkitError
 
+_NO_MEMORY = "Memory has run out. Lower DATASET.batch_size, the clip's size or the model's."
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
@@ -27,7 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         except BrokenPipeError:
             discard(sys.stdout)
             return 1
-        except (ReelkitError, JobError, OSError, KeyboardInterrupt) as error:
+        except (ReelkitError, JobError, OSError, MemoryError, KeyboardInterrupt) as error:
             trace = traceback.format_exc() if flags.debug else ""
-            say(f"{trace}error: {str(error) or 'interrupted'}", sys.stderr)
+            message = f"{_NO_MEMORY} {error}" if isinstance(error, MemoryError) else str(error) or "interrupted"
+            say(f"{trace}error: {message}", sys.stderr)
             return 2 if isinstance(error, ReelkitError) else 1

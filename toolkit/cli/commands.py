@@ -1,5 +1,6 @@
 """What each mode runs. Tasks are imported late, so that a command loads only what it needs."""
 
+import logging
 import os
 import sys
 from argparse import Namespace
@@ -14,6 +15,8 @@ from toolkit.errors import ConfigError, DataProblems
 from toolkit.registry import TASKS
 from toolkit.runtime.log import printable, say, start_logging
 from toolkit.runtime.ranks import rank, world_size
+
+log = logging.getLogger(__name__)
 
 _TASK_OF_MODE = {
     "train": "train_model",
@@ -48,13 +51,12 @@ def run(flags: Namespace, words: list[str]) -> int:
 
         trained_on = _trained_on(cfg, flags)
         cfg = with_data(cfg, flags.data, group=flags.group, trained_on=trained_on, training=name not in _TESTS)
-    task = TASKS.get(name)
     try:
-        result = task(cfg, **_options(flags, name))
+        result = TASKS.get(name)(cfg, **_options(flags, name))
     except DataProblems as problems:
         say(problems.report, sys.stdout)
         raise
-    if task.__module__.startswith("toolkit.") and rank() == 0:
+    if TASKS.is_built_in(name) and rank() == 0:
         _show(result)
     return 0
 
@@ -102,6 +104,10 @@ def _trained_on(cfg: Config, flags: Namespace) -> Mapping[str, Any] | None:
 def _options(flags: Namespace, task: str) -> dict[str, Any]:
     given = {name: value for name, value in vars(flags).items() if name in _TASK_OPTIONS and value is not None}
     parameters = TASKS.parameters(task)
+    # -w and --nproc have done their work by now, whatever the task takes.
+    for name in ("validate", *_TASK_OPTIONS) if flags.task else ():
+        if vars(flags)[name] and name not in ("weights", "nproc") and not parameters.accepts(name):
+            log.warning("--%s has no effect, because the task %s has no parameter of that name.", name, task)
     offered = {"weights": None, "validate": bool(flags.validate), **given}
     return {name: value for name, value in offered.items() if parameters.accepts(name)}
 

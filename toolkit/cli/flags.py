@@ -13,6 +13,7 @@ _EXAMPLES = """examples:
   reelkit --test -w output/TSM/TSM_best.pdparams
   reelkit --predict clip.mp4 -w output/TSM/TSM_best.pdparams
 """
+_MOST_RANKS = 256
 _MODES = ("test", "dry_run", "check", "predict", "export", "serve", "task")
 _NEEDS_WEIGHTS = ("test", "predict", "export", "serve")
 _TRAINING = ("validate", "resume", "amp", "amp_level", "multigrid", "fleet", "train_dali", "max_iters")
@@ -62,6 +63,8 @@ def parse_flags(words: Sequence[str]) -> argparse.Namespace:
     for flag, needed in (("stride", "window"), ("amp_level", "amp"), ("group", "data")):
         if given[flag] and not given[needed]:
             parser.error(f"--{flag} needs --{needed}")
+    if (flags.nproc or 1) > _MOST_RANKS:
+        parser.error(f"--nproc is {flags.nproc}, and the limit is {_MOST_RANKS}")
     if flags.output and not flags.explain:
         parser.error(
             "--output holds the heat maps of --explain, so it needs that flag. To save answers, redirect --json"
