@@ -4,11 +4,12 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from toolkit import Predictor, get_config
 from toolkit.config.node import plain
-from toolkit.errors import ReelkitError
+from toolkit.errors import ReelkitError, WeightsError
 from toolkit.inference.stored_config import model_config
 from toolkit.loader.splits import open_split
 from toolkit.modeling.weights.files import write_weights
@@ -94,3 +95,13 @@ def test_a_label_list_that_contradicts_the_weights_is_an_error(stored):
     Path("labels.txt").write_text("up\nright\nleft\ndown\n")
     with pytest.raises(ReelkitError, match=r"labels\.txt"):
         Predictor(weights_with(*stored), overrides=["DATASET.label_list=labels.txt"])
+
+
+@pytest.mark.parametrize("edit", [lambda names: names[1:], lambda names: ["another", *names]])
+def test_class_names_that_do_not_fit_an_exports_graph_are_an_error(edit):
+    pytest.importorskip("onnxruntime")
+    file = shutil.copytree(RELEASED_EXPORT, Path("shipped")) / "reelkit_onnx.json"
+    stored = json.loads(file.read_text())
+    file.write_text(json.dumps(stored | {"class_names": edit(stored["class_names"])}))
+    with pytest.raises(WeightsError, match=r"reelkit_onnx\.json has \d class_names for a graph of"):
+        Predictor("shipped").predict(np.zeros((8, 64, 64, 3), np.uint8))

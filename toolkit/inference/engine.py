@@ -15,7 +15,7 @@ from toolkit.loader.pipeline.inputs import Inputs
 from toolkit.loader.pipeline.pipeline import Pipeline
 from toolkit.modeling.contract import Classifier
 from toolkit.runs.description import Description, Location
-from toolkit.runs.exports import is_export, open_export
+from toolkit.runs.exports import description_name, is_export, open_export
 from toolkit.runtime.device import choose_device
 from toolkit.target import Target
 
@@ -133,5 +133,13 @@ def _export_engine(path: Path, pipeline: Pipeline) -> Engine:
             raise WeightsError(
                 f"The {what} is fixed in {path} as {fixed}, but PIPELINE.test gives {given}. Export again to change it."
             )
-    network = GraphNetwork(open_runner(folder, graph.format, graph.onednn), graph.scores_are_probabilities)
-    return Engine(network, Target.of(graph.class_names))
+    runner, names = open_runner(folder, graph.format, graph.onednn), graph.class_names
+
+    def run(clips: np.ndarray) -> Outputs:
+        outputs = runner(clips)
+        if (count := outputs.scores.shape[-1]) != len(names):  # The checksums do not cover the description.
+            file = folder / description_name(graph.format)
+            raise WeightsError(f"{file} has {len(names)} class_names for a graph of {count} classes. Export again.")
+        return outputs
+
+    return Engine(GraphNetwork(run, graph.scores_are_probabilities), Target.of(names))
