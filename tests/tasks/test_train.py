@@ -7,7 +7,7 @@ from pathlib import Path
 import paddle
 import pytest
 
-from toolkit import ConfigError, get_config, train_model
+from toolkit import ConfigError, build_dataset, get_config, train_model
 from toolkit import test_model as run_test
 from toolkit.config.node import plain
 from toolkit.training.records import Records
@@ -119,3 +119,12 @@ def test_a_mistake_is_found_before_data_is_read_or_a_file_written(without_data, 
     with pytest.raises(ConfigError, match=message):
         train_model(get_config(without_data, overrides), **flags)
     assert not (without_data.parent / "out").exists()
+
+
+def test_resuming_a_finished_run_still_counts_the_files_that_it_could_not_read(tmp_path):
+    cfg = get_config(write_config(tmp_path), ["DATASET.max_unreadable=0.5", "epochs=1"])
+    broken = Path(build_dataset((cfg.DATASET.train, cfg.PIPELINE.train)).path(0))
+    broken.write_bytes(b"")
+    first, again = train_model(cfg, validate=False), train_model(cfg, validate=False, resume=True)
+    assert first.samples == again.samples == {"found": 12, "used": 11}
+    assert str(broken) in again.report.read_text(encoding="utf-8").partition("Unreadable training samples")[2]

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from toolkit.config.node import Config
 from toolkit.errors import ConfigError, Stopped
-from toolkit.loader.batch import Batch
+from toolkit.loader.batch import Batch, Failure
 from toolkit.runs.checkpoints import TrainingState
 from toolkit.runtime import ranks, watchdog
 from toolkit.runtime.signals import handling_stop_signals
@@ -54,6 +54,8 @@ class Loop:
             self.step, self.monitor.tally = state.step, Tally(**state.extra["tally"])
         elif state.step:
             log.warning("The batches are not those of the interrupted run, so epoch %d starts again.", self.epoch + 1)
+        if self.epoch + bool(self.step) >= len(self.epochs):  # No whole epoch is left, to find them again.
+            self.monitor.unreadable = {row[0]: Failure(*row) for row in state.extra.get("unreadable", ())}
         log.info("Resuming after %d epoch(s) and %d step(s).", self.epoch, self.step)
 
     def run(self) -> bool:
@@ -160,6 +162,7 @@ class Loop:
                 "updates": self.epochs[self.epoch].fingerprint(),
                 "tally": asdict(self.monitor.tally),
                 "nonfinite_streak": self.monitor.nonfinite_streak,
+                "unreadable": list(self.monitor.unreadable.values()),
                 "precision": self.learner.precision.state(),
             }
             arrays = snapshot.weights, self.learner.optimizer_arrays(), snapshot.extra_arrays
