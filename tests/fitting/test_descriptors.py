@@ -59,8 +59,9 @@ PINNED = {
     "Histograms(speck)": -0.7416,
     "Track(speck)": -0.3624,
     "Maps(speck)": -0.1941,
-    "Texture(4)": 0.4187,
-    "Outlines()": 0.0039,
+    "Texture": -0.0418,
+    "Texture(with tones)": 0.4187,
+    "Outlines": 0.0039,
 }
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from toolkit import ConfigError, DataError, Predictor, WeightsError, export, fit, get_config, test_model, train_model
 from toolkit.cli import main
-from toolkit.fitting import describer, gathering, plan
+from toolkit.fitting import clock, describer, gathering, plan
 from toolkit.loader.given_data import holds_images
 from toolkit.loader.sources.moving_discs import MotionDataset
 from toolkit.modeling.weights.files import read_arrays
@@ -23,7 +23,7 @@ def no_hub(monkeypatch, tmp_path):
     def unreachable(name):
         raise WeightsError(name)
 
-    monkeypatch.setattr(plan, "locate", unreachable)
+    monkeypatch.setattr(clock, "locate", unreachable)
     monkeypatch.chdir(tmp_path)
 
 
@@ -97,7 +97,7 @@ def test_a_refit_decodes_only_new_content_and_doubts_a_wrong_label(discs, tmp_pa
     (folder / "train/up/person2_0.mp4").rename(folder / "train/down/person2_wrong.mp4")
     write_discs(folder / "train", people=[9], each=1)
     result = fit(folder)
-    assert sorted(Path(path).name for path in reads if Path(path).parts[-3] == "train") == ["person9_0.mp4"] * 4
+    assert {Path(path).name for path in reads if Path(path).parts[-3] == "train"} == {"person9_0.mp4"}
     assert r"--group '^([^_.]+)'" in caplog.text and not result.estimate["grouped"]
     doubts = result.report.read_text(encoding="utf-8").partition("Training samples that may be mislabelled")[2]
     assert doubts.partition(".mp4")[0].endswith("person2_wrong")
@@ -130,7 +130,7 @@ def test_samples_beyond_the_landmarks_are_learned_from_too(colours, monkeypatch)
 
 
 def test_out_of_time_it_leaves_samples_out_and_its_config_repeats_that(colours, monkeypatch, caplog):
-    monkeypatch.setattr(plan, "_CLOSING_SECONDS", 0)
+    monkeypatch.setattr(plan, "CLOSING_SECONDS", 0)
     first = fit(colours, budget=1e-4, overrides=["output_dir=first", "DATASET.num_workers=0", "DATASET.cache=false"])
     saved = get_config(first.config, ["output_dir=second"])
     assert saved.LINEAR_FIT.samples < 24 and first.samples["used"] == saved.LINEAR_FIT.samples + 6

@@ -26,6 +26,8 @@ class LinearFitKeys(Section):
     mirror: bool = True
     samples: PositiveInt | None = None
     also_try: list[dict[str, Any]] | None = None
+    copies: int | None = Field(None, ge=0, le=20)
+    jittered: list[dict[str, Any]] | None = None
 
 
 class ConfigKeys(TrainingKeys):

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from toolkit.fitting.folds import folds_of, groups_by, learnable, near_copies, suggested_pattern
-from toolkit.fitting.kernels import Kernel
+from toolkit.fitting.gathering import Gathering
+from toolkit.fitting.kernels import kernels_of
 from toolkit.fitting.weighing import Weighing
 from toolkit.loader.dataset import Dataset
 from toolkit.report.findings import Ingredient
@@ -39,9 +40,14 @@ def sources_of(samples: Dataset, likeness: np.ndarray, pattern: str | None) -> S
 
 
 class Comparison:
-    """`landmarks` holds the samples that the kernels keep, with the classes taking turns."""
+    """The `kernels` of all that has been gathered, with their `weighing` and the `pattern` that the names suggest."""
 
-    def __init__(self, kernels: list[Kernel], landmarks: Dataset) -> None:
+    def __init__(self, gathering: Gathering) -> None:
+        # In one order however they were found, so that config.yaml repeats the fit to the last digit.
+        self.kernels = kernels = list(
+            kernels_of({each: gathering.rows[each] for each in sorted(gathering.rows, key=str)})
+        )
+        landmarks = gathering.train.take(gathering.landmarks)
         labels = landmarks.labels
         chosen = np.flatnonzero(np.isin(labels, np.argsort(-np.bincount(labels), kind="stable")[:_MOST_CLASSES]))
         samples = landmarks.take(chosen := chosen[:_MOST_COMPARED])

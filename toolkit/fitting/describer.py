@@ -16,6 +16,7 @@ from toolkit.errors import DataError
 from toolkit.fitting.describe import read_footage
 from toolkit.fitting.descriptors.base import Descriptor, NetworkDescriptor
 from toolkit.fitting.frozen import frozen_network, run_network
+from toolkit.fitting.jitter import jittered
 from toolkit.fitting.store import ContentKeys, Store, descriptor_key
 from toolkit.loader.batch import Failure
 from toolkit.loader.dataset import Dataset
@@ -39,6 +40,7 @@ class Described:
 @dataclass
 class _Sample:
     index: int
+    copy: int
     key: str | None
     values: dict[Descriptor, np.ndarray] = field(default_factory=dict)
     seconds: dict[Descriptor | None, float] = field(default_factory=dict)
@@ -77,8 +79,12 @@ class Describer:
                 fitting = size * _CHUNK_SECONDS / max(time.monotonic() - began, 1e-3)
                 size = self.workers * max(int(min(fitting, 2 * size, _LARGEST_CHUNK)) // self.workers, 3)
 
-    def describe(self, dataset: Dataset, indices: np.ndarray, descriptors: Sequence[Descriptor]) -> Described:
-        samples = [_Sample(int(index), key) for index, key in zip(indices, self.keys(dataset, indices), strict=True)]
+    def describe(
+        self, dataset: Dataset, indices: np.ndarray, descriptors: Sequence[Descriptor], copy: int = 0
+    ) -> Described:
+        """`copy` numbers a jittered copy of the samples, or is 0 for themselves."""
+        keys = [key and f"{key}.{copy}." for key in self.keys(dataset, indices)]
+        samples = [_Sample(int(index), copy, key) for index, key in zip(indices, keys, strict=True)]
         for sample in samples:
             for descriptor in descriptors if sample.key else ():
                 if stored := self.store.get(f"{sample.key}{self._key_of(descriptor)}"):
@@ -119,6 +125,7 @@ class Describer:
                 began = time.monotonic()
                 with dataset.open(sample.index) as source:
                     footage = read_footage(source, self._still)
+                footage = jittered(footage, sample.copy) if sample.copy else footage
                 sample.seconds[_READING] = time.monotonic() - began
                 for descriptor in descriptors:
                     if descriptor not in sample.values:

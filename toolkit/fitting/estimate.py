@@ -38,12 +38,12 @@ def suspects(probabilities: np.ndarray, labels: np.ndarray, samples: np.ndarray)
 
 
 def learning_curve(
-    likeness: np.ndarray, labels: np.ndarray, folds: np.ndarray, judged: np.ndarray, top1: float
+    likeness: np.ndarray, labels: np.ndarray, folds: np.ndarray, judged: np.ndarray
 ) -> list[tuple[int, float]]:
-    """From a quarter and half of the other folds, then `top1`, which is from all of them."""
+    """From a quarter, half and all of the other folds. It stops at the landmarks, and has no copies."""
     count = len(np.unique(folds))
     points = {}
-    for parts in {math.ceil((count - 1) / 4), (count - 1) // 2} - {0, count - 1}:
+    for parts in {math.ceil((count - 1) / 4), (count - 1) // 2, count - 1} - {0}:
         size, predicted = scores_from_fewer(likeness, labels, folds, parts)
         points[size] = float((predicted == labels)[judged].mean())
-    return sorted((points | {round(len(labels) * (count - 1) / count): top1}).items())
+    return sorted(points.items())

@@ -32,6 +32,8 @@ class Gathering:
         self.landmarks = self.order[:MOST_LANDMARKS]
         self.rows: dict[Descriptor, np.ndarray] = {}
         self.failures: list[Failure] = []
+        self.copies: list[dict[Descriptor, np.ndarray]] = []
+        """The rows of each jittered copy of the landmarks, for the descriptors that were worked out again."""
 
     @property
     def others(self) -> np.ndarray:
@@ -49,6 +51,18 @@ class Gathering:
         still_read, self.landmarks = np.isin(self.landmarks, read), read
         self.rows = {descriptor: rows[still_read] for descriptor, rows in self.rows.items()}
         self.rows |= {each: np.concatenate([chunk.rows[each] for chunk in chunks]) for each in chunks[-1].rows}
+
+    def add_copy(self, descriptors: Sequence[Descriptor]) -> None:
+        number = len(self.copies) + 1
+        chunks = [
+            self.describer.describe(self.train, chunk, descriptors, number)
+            for chunk in self.describer.chunks(self.landmarks)
+        ]
+        read = np.isin(self.landmarks, np.concatenate([chunk.indices for chunk in chunks]))
+        rows = {each: self.rows[each].copy() for each in descriptors}  # A sample that fails now stands for its copy.
+        for each, values in rows.items():
+            values[read] = np.concatenate([chunk.rows[each] for chunk in chunks])
+        self.copies.append(rows)
 
     def describe_others(self, descriptors: Sequence[Descriptor], trim: Trim | None) -> Iterator[Described]:
         tried = MOST_LANDMARKS

@@ -1,7 +1,7 @@
 """How alike two samples are in one channel: from 1 for equal vectors down to 0."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Kernel:
     """A Gaussian kernel to some training samples, its `landmarks`, which are kept centred and scaled."""
 
     descriptor: Descriptor
+    channel: str
     columns: slice
     centre: np.ndarray
     scale: np.ndarray
@@ -26,24 +27,31 @@ class Kernel:
 
     def likeness(self, rows: Rows) -> np.ndarray:
         """`[samples, landmarks]`."""
-        return _gaussian((rows[self.descriptor][:, self.columns] - self.centre) * self.scale, self.landmarks)
+        return _gaussian(self._points(rows), self.landmarks)
 
-    def among(self, chosen: np.ndarray | slice) -> np.ndarray:
+    def extended(self, rows: Rows) -> "Kernel":
+        """With these samples as further landmarks."""
+        return replace(self, landmarks=np.concatenate([self.landmarks, self._points(rows)]))
+
+    def among(self, chosen: np.ndarray) -> np.ndarray:
         """The likeness of the `chosen` landmarks to each other."""
         points = self.landmarks[chosen]
         return _gaussian(points, points)
+
+    def _points(self, rows: Rows) -> np.ndarray:
+        return np.asarray((rows[self.descriptor][:, self.columns] - self.centre) * self.scale)
 
 
 def kernels_of(rows: Rows) -> Iterator[Kernel]:
     """One for each channel of each descriptor, with these samples as landmarks."""
     for descriptor, values in rows.items():
         start = 0
-        for length in descriptor.channels.values():
+        for channel, length in descriptor.channels.items():
             columns = slice(start, start + length)
             centre = values[:, columns].mean(axis=0, dtype=np.float64).astype(np.float32)
             centred = values[:, columns] - centre
             scale = _scale(centred.std(axis=0), float(np.abs(centre).max()))
-            yield Kernel(descriptor, columns, centre, scale, centred * scale)
+            yield Kernel(descriptor, channel, columns, centre, scale, centred * scale)
             start = columns.stop
 
 

@@ -39,12 +39,16 @@ class _Kernel(nn.Layer):
 
 @BACKBONES.register()
 class Kernels(nn.Layer):
-    """From the arrays of the op Describe to each sample's likeness to `landmarks` training samples."""
+    """From the arrays of the op Describe to each sample's likeness to `landmarks` training samples.
+
+    `channels` names, for each descriptor, those that are compared. The default is all.
+    """
 
     def __init__(
         self,
         descriptors: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=100)],
         landmarks: Annotated[int, Field(gt=0, le=10_000)],
+        channels: list[list[str]] | None = None,
     ) -> None:
         super().__init__()
         self.descriptors, self.out_channels = build_descriptors(descriptors, "MODEL.backbone.descriptors"), landmarks
@@ -54,8 +58,13 @@ class Kernels(nn.Layer):
                 for each in self.descriptors
             ]
         )
-        self._lengths = [length for each in self.descriptors for length in each.channels.values()]
-        self.kernels = nn.LayerList([_Kernel(length, landmarks) for length in self._lengths])
+        offered = [(place, name) for place, each in enumerate(self.descriptors) for name in each.channels]
+        used = [(place, name) for place, names in enumerate(channels) for name in names] if channels else offered
+        if unknown := [name for place, name in used if (place, name) not in offered]:
+            raise ValueError(f"channels names '{unknown[0]}', which its descriptor lacks.")
+        self._lengths = [self.descriptors[place].channels[name] for place, name in offered]
+        self._used = [offered.index(channel) for channel in used]
+        self.kernels = nn.LayerList([_Kernel(self._lengths[place], landmarks) for place in self._used])
 
     def forward(self, arrays: Sequence[Tensor]) -> Tensor:
         return self.likeness(paddle.concat([self.networks[place](array) for place, array in enumerate(arrays)], axis=1))
@@ -63,7 +72,7 @@ class Kernels(nn.Layer):
     def likeness(self, rows: Tensor) -> Tensor:
         """`rows` holds all channels end to end."""
         channels = rows.split(self._lengths, axis=1) if len(self._lengths) > 1 else [rows]
-        return sum([self.kernels[place](channel) for place, channel in enumerate(channels)])
+        return sum([self.kernels[number](channels[place]) for number, place in enumerate(self._used)])
 
 
 @RECOGNIZERS.register()

@@ -35,11 +35,11 @@ def start_fit(
 
         return fit_last_layer(cfg, target, train, valid, weights, deadline=started + budget)
 
-    from toolkit.fitting.kernel_fit import also_tried, fit_kernels
+    from toolkit.fitting.kernel_fit import fit_kernels, listed
     from toolkit.fitting.ladder import ladder_for
     from toolkit.fitting.plan import Plan
 
-    ladder = ladder_for(min(data.size), data.still, also_tried(cfg))
+    ladder = ladder_for(min(data.size), data.still, listed(cfg, "also_try"))
     planner = partial(Plan, ladder, validation=data.valid, budget=budget, started=started)
     return fit_kernels(cfg, target, train, valid, planner if budget < math.inf else None)
 

@@ -7,12 +7,12 @@ from scipy.linalg import lapack
 from scipy.special import log_softmax
 
 from toolkit.fitting.folds import learnable
-from toolkit.solver.ridge import class_weights, logit_scale
+from toolkit.solver.ridge import calibration, class_weights
 
 PENALTY = 0.05
 _TRUST, _LEAST_GAIN = 4, 0.02
 _STEPS, _STRIDE, _STEEPEST = 3, 0.5, 2.0
-_NEGLIGIBLE = 0.03  # The lightest descriptors that add up to less are not worth their time in every prediction.
+_NEGLIGIBLE = 0.03  # The lightest descriptors, and channels, that add up to less are not worth their time and room.
 _OUTER_FOLDS = 5
 
 
@@ -52,7 +52,7 @@ class LeftOut:
         return np.asarray(self._inverse @ (pulls @ self._coefficients.T - through_blocks))
 
     def _log_probabilities(self) -> np.ndarray:
-        scale = logit_scale(self.scores[self._judged], self._labels[self._judged])
+        scale, _ = calibration(self.scores[self._judged], self._labels[self._judged])
         return np.asarray(log_softmax(scale * self.scores, axis=1))
 
     def _by_fold(self, values: np.ndarray) -> np.ndarray:
@@ -114,10 +114,14 @@ class Weighing:
             slopes = self._kernels.reshape(len(shares), -1) @ gradient.ravel()
             slopes -= shares @ slopes
             shares *= np.exp(-_STRIDE * np.clip(slopes / (np.sqrt(shares @ slopes**2) + 1e-9), -_STEEPEST, _STEEPEST))
-        totals = np.bincount(self._owners, shares) / shares.sum()
-        lightest = np.argsort(totals, kind="stable")
-        shares[np.isin(self._owners, lightest[np.cumsum(totals[lightest]) < _NEGLIGIBLE])] = 0
+        shares[np.isin(self._owners, _negligible(np.bincount(self._owners, shares)))] = 0
+        shares[_negligible(shares)] = 0
         return np.asarray(shares / shares.sum())
+
+
+def _negligible(shares: np.ndarray) -> np.ndarray:
+    lightest = np.argsort(shares, kind="stable")
+    return lightest[np.cumsum(shares[lightest]) < _NEGLIGIBLE * shares.sum()]
 
 
 def _mixed(kernels: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -139,20 +139,16 @@ def left_out_scores(rows: np.ndarray, targets: np.ndarray, samples: int) -> Iter
 def _judge(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float, float]:
     """The best logit scale, its loss and the accuracy, with every class counting the same."""
     weights = class_weights(labels) * (np.bincount(labels)[labels] > 1)
-    losses = _losses_by_scale(scores, labels, weights)
     accuracy = np.average(scores.argmax(axis=1) == labels, weights=weights)
-    return float(_LOGIT_SCALES[np.argmin(losses)]), float(min(losses)), float(accuracy)
+    return *calibration(scores, labels, weights), float(accuracy)
 
 
-def logit_scale(scores: np.ndarray, labels: np.ndarray) -> float:
-    """The factor that makes calibrated logits of these left-out scores."""
-    return float(_LOGIT_SCALES[np.argmin(_losses_by_scale(scores, labels, class_weights(labels)))])
-
-
-def _losses_by_scale(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def calibration(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> tuple[float, float]:
+    """The factor that makes calibrated logits of these left-out scores, and their log loss then."""
     # As in Platt scaling: n right answers are no proof that the next has better odds than n + 1 to 1.
     doubt = 1 / (len(labels) + 2)
     shifted = scores - scores.max(axis=1, keepdims=True)
     true = shifted[np.arange(len(labels)), labels] * (1 - doubt) + doubt * shifted.mean(axis=1)
     losses = [np.log(np.exp(scale * shifted).sum(axis=1)) - scale * true for scale in _LOGIT_SCALES.tolist()]
-    return np.asarray(np.average(losses, axis=1, weights=weights))
+    means = np.average(losses, axis=1, weights=class_weights(labels) if weights is None else weights)
+    return float(_LOGIT_SCALES[means.argmin()]), float(means.min())

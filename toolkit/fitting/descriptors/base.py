@@ -61,7 +61,7 @@ class Descriptor:
 
     def __str__(self) -> str:
         name, *arguments = self.section().values()
-        return f"{name}({', '.join(str(value) for value in arguments if value is not None)})"
+        return f"{name}({', '.join(map(str, arguments))})" if arguments else str(name)
 
 
 @dataclass(frozen=True)

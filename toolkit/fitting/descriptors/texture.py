@@ -16,29 +16,39 @@ _BITS = np.arange(256)[:, None] >> np.arange(8) & 1
 _IS_ARC = (np.roll(_BITS, 1, 1) != _BITS).sum(1) <= 2
 _PATTERN = np.where(_IS_ARC, np.cumsum(_IS_ARC), 0)  # Patterns that are not one arc are mostly noise, and share a bin.
 _PATTERNS = int(_PATTERN.max()) + 1
+_FRAMES = 4
 _TONES, _HUES = 16, 4
 
 
 @DESCRIPTORS.register()
 @dataclass(frozen=True)
 class Texture(Descriptor):
-    frames: int = 4
+    """`tones` follow the lighting, which misleads where that changes. They are for when no network sees colour."""
+
+    tones: bool = False
     kind: ClassVar[str] = "texture"
-    looks_at = "texture, tones and colours"
+
+    @property
+    def looks_at(self) -> str:
+        return "texture, tones and colours" if self.tones else "the texture of the surface"
+
+    def __str__(self) -> str:
+        return "Texture(with tones)" if self.tones else "Texture"
 
     @property
     def channels(self) -> dict[str, int]:
-        return {"patterns": 3 * _SCALES * _PATTERNS, "tones": _TONES + _HUES**3}
+        return {"patterns": 3 * _SCALES * _PATTERNS} | ({"tones": _TONES + _HUES**3} if self.tones else {})
 
     def describe(self, footage: Footage) -> dict[str, np.ndarray]:
-        numbers = np.unique(footage.moments.now[footage.lively(self.frames)])
+        numbers = np.unique(footage.moments.now[footage.lively(_FRAMES)])
         side = int(np.clip(min(footage.grey.shape[1:]), _SMALLEST, _LARGEST))
         greys = [cv2.resize(footage.grey[number], (side, side), interpolation=cv2.INTER_AREA) for number in numbers]
         patterns = np.mean([_patterns(grey.astype(np.float32)) for grey in greys], 0)
         levels = footage.frames[numbers, ::3, ::3] // (256 // _HUES)
         colours = _shares(levels @ _HUES ** np.arange(3), _HUES**3)
         tones = np.concatenate([_shares(np.stack(greys) // (256 // _TONES), _TONES), colours])
-        return {"patterns": np.sqrt(patterns).astype(np.float32), "tones": np.sqrt(tones).astype(np.float32)}
+        channels = {"patterns": patterns, "tones": tones}
+        return {name: np.sqrt(channels[name]).astype(np.float32) for name in self.channels}
 
 
 def _shares(codes: np.ndarray, count: int) -> np.ndarray:

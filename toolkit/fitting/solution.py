@@ -1,0 +1,95 @@
+"""The classifier over all training samples, once the kernels have their shares."""
+
+import logging
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from toolkit.fitting.comparison import Sources, sources_of
+from toolkit.fitting.descriptors.base import Descriptor
+from toolkit.fitting.folds import learnable
+from toolkit.fitting.gathering import MOST_LANDMARKS, Gathering, Trim
+from toolkit.fitting.kernels import Kernel, Rows
+from toolkit.fitting.solving import solve
+from toolkit.solver.ridge import UNCALIBRATED, calibration
+
+log = logging.getLogger(__name__)
+
+_MOST_CALIBRATED = 2000
+
+
+@dataclass(frozen=True)
+class Mix:
+    """The kernels that have a share."""
+
+    kernels: list[Kernel]
+    shares: list[float]
+
+    @property
+    def descriptors(self) -> list[Descriptor]:
+        return list(dict.fromkeys(kernel.descriptor for kernel in self.kernels))
+
+    def likeness(self, rows: Rows) -> np.ndarray:
+        return np.asarray(
+            sum(share * each.likeness(rows) for each, share in zip(self.kernels, self.shares, strict=True))
+        )
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Row i of each array is the training sample `used[i]`, and `likeness` is to the first of them.
+
+    `weights` turns the likeness to the landmarks of `mix`, plus 1, into calibrated logits. `fitted` holds those of the
+    training samples, and `left_out` those from fits without each one's fold, whose log loss is `loss`.
+    """
+
+    mix: Mix
+    used: np.ndarray
+    labels: np.ndarray
+    likeness: np.ndarray
+    sources: Sources
+    weights: np.ndarray
+    fitted: np.ndarray
+    left_out: np.ndarray
+    loss: float
+
+
+def solution_of(gathering: Gathering, mix: Mix, classes: int, pattern: str | None, trim: Trim | None) -> Solution:
+    parts = [(gathering.landmarks, mix.likeness(gathering.rows))]
+    parts += [(chunk.indices, mix.likeness(chunk.rows)) for chunk in gathering.describe_others(mix.descriptors, trim)]
+    used, likeness = map(np.concatenate, zip(*parts, strict=True))
+    samples = gathering.train.take(used)
+    sources = sources_of(samples, likeness, pattern)
+    plain = Solution(
+        mix, used, samples.labels, likeness, sources, *_solved(likeness, samples.labels, sources.folds, classes)
+    )
+    if not gathering.copies or len(used) > len(gathering.landmarks):
+        return plain
+    copied = _with_copies(plain, gathering, classes)
+    helps = copied.loss < plain.loss
+    log.info("%d jittered copies of each sample %s.", len(gathering.copies), "help" if helps else "do not help")
+    return copied if helps else plain
+
+
+def _with_copies(plain: Solution, gathering: Gathering, classes: int) -> Solution:
+    """The first copies become landmarks too, as far as there is room. Each copy is left out with its original."""
+    mix, versions = plain.mix, [gathering.rows | copy for copy in gathering.copies]
+    for rows in versions:
+        room = MOST_LANDMARKS - len(mix.kernels[0].landmarks)
+        first = {descriptor: values[:room] for descriptor, values in rows.items()}
+        mix = replace(mix, kernels=[kernel.extended(first) for kernel in mix.kernels])
+    likeness = np.concatenate([mix.likeness(rows) for rows in (gathering.rows, *versions)])
+    weights, fitted, left_out, loss = _solved(likeness, plain.labels, plain.sources.folds, classes)
+    return replace(plain, mix=mix, weights=weights, fitted=fitted, left_out=left_out, loss=loss)
+
+
+def _solved(
+    likeness: np.ndarray, labels: np.ndarray, folds: np.ndarray, classes: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """`likeness` has the samples' rows, and then those of any copies in the same order."""
+    count, versions = len(labels), len(likeness) // len(labels)
+    weights, left_out = solve(likeness, np.tile(labels, versions), classes, np.tile(folds, versions))
+    judged = np.flatnonzero(learnable(labels, folds))[:_MOST_CALIBRATED]
+    scale, loss = calibration(left_out[judged], labels[judged]) if len(judged) else (UNCALIBRATED, np.inf)
+    weights = (scale * weights).astype(np.float32)
+    return weights, likeness[:count] @ weights + weights.sum(axis=0), scale * left_out[:count], loss
