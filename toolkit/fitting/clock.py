@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 CLOSING_SECONDS = 4  # Building the model, saving it and drawing the report.
 _SOLVING_SECONDS_A_LANDMARK = 0.007
 _SAVING_SECONDS = 1  # For each network.
-_GFLOPS_A_CORE, _GFLOPS_OF_A_GPU = 55, 2000
+_GFLOPS_A_CORE, _GFLOPS_OF_A_GPU = 50, 2000
 
 
 class Clock:

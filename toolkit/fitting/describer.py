@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from toolkit.config.node import Config
@@ -52,7 +53,7 @@ class Describer:
         self.store, self._still = Store(cfg.DATASET), still
         self.workers = max(worker_count(cfg.DATASET.num_workers), 1)
         self.network = cache(frozen_network)
-        self._pool = ThreadPoolExecutor(self.workers, THREAD_NAME)
+        self._pool, self._libraries = ThreadPoolExecutor(self.workers, THREAD_NAME), ThreadpoolController()
         self._content_keys = cache(lambda dataset: cache(ContentKeys(dataset.samples)))
         self._key_of = cache(descriptor_key)
         self._seconds: dict[Descriptor | None, deque[float]] = defaultdict(partial(deque, maxlen=_CHUNKS_REMEMBERED))
@@ -99,7 +100,8 @@ class Describer:
 
     def _work_out(self, dataset: Dataset, samples: list[_Sample], descriptors: Sequence[Descriptor]) -> None:
         began = time.monotonic()
-        list(self._pool.map(partial(self._measure, dataset, descriptors), samples))
+        with self._libraries.limit(limits=1, user_api="blas"):  # Its own threads would only spin beside the workers.
+            list(self._pool.map(partial(self._measure, dataset, descriptors), samples))
         # The threads' own times overlap, so they only share out the time that has passed.
         share = (time.monotonic() - began) / (sum(sum(sample.seconds.values()) for sample in samples) or 1)
         entries: dict[str, bytes] = {}

@@ -9,6 +9,8 @@ from scipy import stats
 from toolkit.fitting.solving import scores_from_fewer
 from toolkit.report.findings import Suspect
 
+# Folds share their training samples, so their errors are not independent, and the plain variance is too small.
+_SHARED_TRAINING = 2
 _MOST_SUSPECTS = 50
 _LEAST_DOUBT = 0.25  # The lead in probability of another class over the label.
 
@@ -24,7 +26,8 @@ def estimate(right: np.ndarray, groups: np.ndarray, optimism: float, fresh: int)
         spread = np.square(np.bincount(groups, right - mean)).sum() * count / (count - 1)
         doubt = (stats.t.ppf(0.975, count - 1) / stats.norm.ppf(0.975)) ** 2
         inflation = float(np.clip(doubt * spread / (len(right) * mean * (1 - mean)), 1, len(right) / count))
-    top1, seen, unseen = max(mean - optimism, 0.0), len(right) / inflation, math.ceil(fresh / inflation)
+    top1, unseen = max(mean - optimism, 0.0), math.ceil(fresh / inflation)
+    seen = len(right) / inflation / _SHARED_TRAINING
     low, high = np.array(stats.betabinom.interval(0.95, unseen, top1 * seen + 0.5, (1 - top1) * seen + 0.5)) / unseen
     return {"top1": float(top1), "low": float(min(low, top1)), "high": float(max(high, top1))}
 

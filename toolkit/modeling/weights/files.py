@@ -11,6 +11,7 @@ import struct
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -63,7 +64,7 @@ def read_metadata(path: FilePath) -> dict[str, Any] | None:
 def read_arrays(path: FilePath) -> dict[str, np.ndarray]:
     """The file's arrays by name, without `paddle.save`'s bookkeeping. bfloat16 comes back as float32."""
     with _opened(path) as data:
-        arrays = _safetensors_arrays(data) if _is_safetensors(data) else _pickled_arrays(data, path)
+        arrays = _safetensors_arrays(path) if _is_safetensors(data) else _pickled_arrays(data, path)
     if not arrays:
         raise WeightsError(f"{path} holds no weights. Give a file that was saved from a model's state_dict().")
     return arrays
@@ -135,9 +136,10 @@ def _is_safetensors(data: mmap.mmap) -> bool:
     return data[8:9] == b"{" and int.from_bytes(data[:8], "little") < 1 << 32
 
 
-def _safetensors_arrays(data: mmap.mmap) -> dict[str, np.ndarray]:
+def _safetensors_arrays(path: FilePath) -> dict[str, np.ndarray]:
     arrays = {}
-    for name, entry in safetensors.deserialize(data[:]):
+    # Copying the mapped file instead would hold it in memory once more.
+    for name, entry in safetensors.deserialize(Path(path).read_bytes()):
         if entry["dtype"] not in _SAFETENSORS_TYPES:
             raise Refused(f"it holds an array of type {entry['dtype']}")
         array = np.frombuffer(entry["data"], _SAFETENSORS_TYPES[entry["dtype"]]).reshape(entry["shape"])
