@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from toolkit.fitting.folds import folds_of, groups_by, learnable, near_copies, suggested_pattern
+from toolkit.fitting.folds import folds_of, groups_by, learnable, near_copies, scenes_of, suggested_pattern
 
 LABELS, PEOPLE, TAKES = np.mgrid[:3, :6, :4].reshape(3, -1)
 
@@ -64,3 +64,11 @@ def test_near_copies_stay_together_unless_the_whole_class_is_alike():
 
 def test_a_class_within_one_fold_cannot_be_judged():
     assert learnable(np.array([0, 0, 1, 1, 2]), np.array([0, 1, 1, 1, 0])).tolist() == [True, True, False, False, False]
+
+
+def test_a_scene_counts_only_if_it_gives_away_a_part_of_one_class():
+    alike = np.full((72, 72), 0.5)
+    alike[:18, :18] = alike[24:48, 24:48] = 0.9  # Most of a class, and all of one.
+    alike[np.ix_([20, 21, 60, 61], [20, 21, 60, 61])] = 0.9
+    scenes = scenes_of(alike, LABELS)
+    assert np.flatnonzero(scenes >= 0).tolist() == list(range(18)) and len(set(scenes[:18])) == 1

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from toolkit.fitting.folds import folds_of, groups_by, learnable, near_copies, suggested_pattern
+from toolkit.fitting.descriptors.networks import Dino
+from toolkit.fitting.folds import folds_of, groups_by, learnable, near_copies, scenes_of, suggested_pattern
 from toolkit.fitting.gathering import Gathering
-from toolkit.fitting.kernels import kernels_of
+from toolkit.fitting.kernels import Kernel, kernels_of
 from toolkit.fitting.weighing import Weighing
 from toolkit.loader.dataset import Dataset
 from toolkit.report.findings import Ingredient
@@ -25,22 +26,19 @@ class Sources:
     pattern: str | None
 
 
-def sources_of(samples: Dataset, likeness: np.ndarray, pattern: str | None) -> Sources:
-    """Groups that leave most classes nothing to be learned from are passed over."""
-    names, labels, given = (
-        [samples.path(index) for index in range(len(samples))],
-        samples.labels,
-        samples.samples.groups,
-    )
+def sources_of(samples: Dataset, likeness: np.ndarray, pattern: str | None, scenes: np.ndarray) -> Sources:
+    """`scenes` is of the first samples. Groups that leave most classes nothing to be learned from are passed over."""
+    names, labels, given = _names(samples), samples.labels, samples.samples.groups
     groups = given if given is not None else groups_by(pattern, names) if pattern else None
     if groups is not None and learnable(labels, folds := folds_of(names, labels, groups, True)).mean() > 0.5:
         return Sources(groups, folds, given is not None, pattern)
     groups = near_copies(likeness, labels)
+    groups[: len(scenes)] = np.where(scenes < 0, groups[: len(scenes)], groups.max() + scenes + 1)
     return Sources(groups, folds_of(names, labels, groups, False), False, None)
 
 
 class Comparison:
-    """The `kernels` of all that has been gathered, with their `weighing` and the `pattern` that the names suggest."""
+    """The `kernels` of all that has been gathered, their `weighing`, and signs of sources: `pattern` and `scenes`."""
 
     def __init__(self, gathering: Gathering) -> None:
         # In one order however they were found, so that config.yaml repeats the fit to the last digit.
@@ -49,6 +47,7 @@ class Comparison:
         )
         landmarks = gathering.train.take(gathering.landmarks)
         labels = landmarks.labels
+        self.scenes = _scenes(kernels, landmarks)
         chosen = np.flatnonzero(np.isin(labels, np.argsort(-np.bincount(labels), kind="stable")[:_MOST_CLASSES]))
         samples = landmarks.take(chosen := chosen[:_MOST_COMPARED])
         matrices = np.empty((len(kernels), len(chosen), len(chosen)), np.float32)
@@ -56,9 +55,9 @@ class Comparison:
             matrix[:] = kernel.among(chosen)
         descriptors = list(dict.fromkeys(kernel.descriptor for kernel in kernels))
         owners = [descriptors.index(kernel.descriptor) for kernel in kernels]
-        overall, names = matrices.mean(axis=0), [samples.path(index) for index in range(len(samples))]
+        overall, names = matrices.mean(axis=0), _names(samples)
         self.pattern = suggested_pattern(names, samples.labels, overall) if samples.samples.groups is None else None
-        folds = sources_of(samples, overall, self.pattern).folds
+        folds = sources_of(samples, overall, self.pattern, self.scenes[chosen]).folds
         self.weighing = Weighing(matrices, owners, samples.labels, folds)
         self.by_descriptor = dict(zip(descriptors, np.bincount(owners, self.weighing.shares).tolist(), strict=True))
 
@@ -67,3 +66,21 @@ class Comparison:
             Ingredient(str(descriptor), descriptor.looks_at, share, self.weighing.top1(owner))
             for owner, (descriptor, share) in enumerate(self.by_descriptor.items())
         ]
+
+
+def _names(samples: Dataset) -> list[str]:
+    return [samples.path(index) for index in range(len(samples))]
+
+
+def _scenes(kernels: list[Kernel], landmarks: Dataset) -> np.ndarray:
+    """By the cheapest network that looks at whole frames. In an image, the scene is the subject."""
+    wholes = [
+        each.descriptor
+        for each in kernels
+        if isinstance(each.descriptor, Dino) and each.descriptor.pictures == "scenes"
+    ]
+    if not wholes or landmarks.pipeline.frames == 1:
+        return np.full(len(landmarks), -1)
+    cheapest, everyone = min(wholes, key=lambda each: each.gflops), np.arange(len(landmarks))
+    likeness = np.mean([each.among(everyone) for each in kernels if each.descriptor == cheapest], axis=0)
+    return scenes_of(likeness, landmarks.labels)

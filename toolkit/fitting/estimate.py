@@ -25,7 +25,8 @@ def estimate(right: np.ndarray, groups: np.ndarray, optimism: float, fresh: int)
     if count > 1 and 0 < mean < 1:
         spread = np.square(np.bincount(groups, right - mean)).sum() * count / (count - 1)
         doubt = (stats.t.ppf(0.975, count - 1) / stats.norm.ppf(0.975)) ** 2
-        inflation = float(np.clip(doubt * spread / (len(right) * mean * (1 - mean)), 1, len(right) / count))
+        if_all_agreed = np.square(np.bincount(groups)).sum() / len(right)
+        inflation = float(np.clip(doubt * spread / (len(right) * mean * (1 - mean)), 1, if_all_agreed))
     top1, unseen = max(mean - optimism, 0.0), math.ceil(fresh / inflation)
     seen = len(right) / inflation / _SHARED_TRAINING
     low, high = np.array(stats.betabinom.interval(0.95, unseen, top1 * seen + 0.5, (1 - top1) * seen + 0.5)) / unseen

@@ -54,7 +54,10 @@ def log_findings(findings: Findings, solution: Solution, gathering: Gathering) -
         and not sources.pattern
         and (copies := (np.unique(sources.groups, return_counts=True)[1] - 1).sum())
     ):
-        log.warning("%d training samples are nearly the same as another. If they share a source, use --group.", copies)
+        log.warning(
+            "%d training samples seem to share a source with another. Name the sources with --group.",
+            copies,
+        )
     if not findings.estimate:
         log.warning("No class has two training samples, so there is no estimate, and the scores are not calibrated.")
     elif unjudged := len(solution.used) - len(findings.judged):

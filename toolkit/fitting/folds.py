@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
 import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import squareform
 
-NEAR_COPY = 0.97  # A likeness. Typical pairs have 0.6.
+NEAR_COPY, _SAME_SCENE = 0.97, 0.8  # Likenesses. Typical pairs have 0.6.
 _BLOCKS, _MOST_FOLDS = 5, 10
 _FEWEST_GROUPS, _MOST_GROUPS, _MOSTLY = 3, 0.7, 0.9  # The last two are shares of the samples.
 _LEAST_EVIDENCE = 4.0  # Standard errors by which a source's samples are more alike. Many patterns are tried.
@@ -50,6 +52,22 @@ def near_copies(likeness: np.ndarray, labels: np.ndarray) -> np.ndarray:
     _, parts = connected_components(coo_array((np.ones(len(rows), bool), (rows, columns)), (count, count)), False)
     too_large = 2 * np.bincount(parts)[parts] > np.bincount(labels)[labels]
     return np.asarray(np.where(np.isin(parts, parts[too_large]), count + np.arange(count), parts))
+
+
+def scenes_of(likeness: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """A number for each clip that shares a scene with others of its class alone, and -1 for the rest.
+
+    Such a scene gives the class away, and new clips will not have it. If it is all of the class, it may be the class.
+    """
+    if len(labels) < 2:
+        return np.full(len(labels), -1)
+    tree = linkage(squareform(np.maximum(1 - likeness, 0), checks=False), "average")
+    scenes = fcluster(tree, 1 - _SAME_SCENE, "distance")
+    for scene in np.unique(scenes):
+        counts = np.bincount(labels[scenes == scene])
+        if not max(_MOSTLY * counts.sum(), 2) <= counts.max() <= _MOSTLY * (labels == counts.argmax()).sum():
+            scenes[scenes == scene] = -1
+    return np.asarray(scenes)
 
 
 def suggested_pattern(names: Sequence[str], labels: np.ndarray, likeness: np.ndarray) -> str | None:

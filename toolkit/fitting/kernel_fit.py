@@ -48,9 +48,7 @@ def fit_kernels(
             [kernel for kernel, share in zip(comparison.kernels, shares, strict=True) if share],
             shares[shares > 0].tolist(),
         )
-        solution = solution_of(
-            gathering, mix, len(target.class_names), comparison.pattern, plan.in_time if plan else None
-        )
+        solution = solution_of(gathering, mix, len(target.class_names), comparison, plan.in_time if plan else None)
         findings = findings_of(solution, comparison, target, len(valid or ()) or len(train) // _SHARE_HELD_OUT + 1)
         log_findings(findings, solution, gathering)
         del comparison  # Its matrices make room for the model.

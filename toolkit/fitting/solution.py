@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from toolkit.fitting.comparison import Sources, sources_of
+from toolkit.fitting.comparison import Comparison, Sources, sources_of
 from toolkit.fitting.descriptors.base import Descriptor
 from toolkit.fitting.folds import learnable
 from toolkit.fitting.gathering import MOST_LANDMARKS, Gathering, Trim
@@ -54,12 +54,12 @@ class Solution:
     loss: float
 
 
-def solution_of(gathering: Gathering, mix: Mix, classes: int, pattern: str | None, trim: Trim | None) -> Solution:
+def solution_of(gathering: Gathering, mix: Mix, classes: int, comparison: Comparison, trim: Trim | None) -> Solution:
     parts = [(gathering.landmarks, mix.likeness(gathering.rows))]
     parts += [(chunk.indices, mix.likeness(chunk.rows)) for chunk in gathering.describe_others(mix.descriptors, trim)]
     used, likeness = map(np.concatenate, zip(*parts, strict=True))
     samples = gathering.train.take(used)
-    sources = sources_of(samples, likeness, pattern)
+    sources = sources_of(samples, likeness, comparison.pattern, comparison.scenes)
     plain = Solution(
         mix, used, samples.labels, likeness, sources, *_solved(likeness, samples.labels, sources.folds, classes)
     )
