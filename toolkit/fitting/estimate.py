@@ -29,8 +29,10 @@ def estimate(right: np.ndarray, groups: np.ndarray, optimism: float, fresh: int)
         inflation = float(np.clip(doubt * spread / (len(right) * mean * (1 - mean)), 1, if_all_agreed))
     top1, unseen = max(mean - optimism, 0.0), math.ceil(fresh / inflation)
     seen = len(right) / inflation / _SHARED_TRAINING
-    low, high = np.array(stats.betabinom.interval(0.95, unseen, top1 * seen + 0.5, (1 - top1) * seen + 0.5)) / unseen
-    return {"top1": float(top1), "low": float(min(low, top1)), "high": float(max(high, top1))}
+    # The optimism is itself uncertain, so it lowers only the lower end.
+    low = stats.betabinom.ppf(0.025, unseen, top1 * seen + 0.5, (1 - top1) * seen + 0.5) / unseen
+    high = stats.betabinom.ppf(0.975, unseen, mean * seen + 0.5, (1 - mean) * seen + 0.5) / unseen
+    return {"top1": float(top1), "low": float(min(low, top1)), "high": float(max(high, mean))}
 
 
 def suspects(probabilities: np.ndarray, labels: np.ndarray, samples: np.ndarray) -> list[Suspect]:

@@ -54,6 +54,7 @@ class Gathering:
 
     def add_copy(self, descriptors: Sequence[Descriptor]) -> None:
         number = len(self.copies) + 1
+        log.info("Describing jittered copy %d of the samples.", number)
         chunks = [
             self.describer.describe(self.train, chunk, descriptors, number)
             for chunk in self.describer.chunks(self.landmarks)

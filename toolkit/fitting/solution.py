@@ -67,7 +67,7 @@ def solution_of(gathering: Gathering, mix: Mix, classes: int, comparison: Compar
         return plain
     copied = _with_copies(plain, gathering, classes)
     helps = copied.loss < plain.loss
-    log.info("%d jittered copies of each sample %s.", len(gathering.copies), "help" if helps else "do not help")
+    log.info("The jittered copies %s.", "help" if helps else "do not help, and are left out")
     return copied if helps else plain
 
 
