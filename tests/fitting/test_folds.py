@@ -57,9 +57,12 @@ def test_without_sources_a_class_is_cut_into_runs_by_number():
 
 def test_near_copies_stay_together_unless_the_whole_class_is_alike():
     alike = likeness(0)
-    alike[3, 20] = alike[20, 21] = alike[24:48, 24:48] = 0.99
-    parts = near_copies(alike[:, :50], LABELS)
-    assert parts[3] == parts[20] == parts[21] and len(set(parts)) == 70
+    alike[:16, :16] = alike[60, 3] = 0.99
+    parts, apart = near_copies(alike[:, :50], LABELS)
+    assert len({*parts[:16], parts[60]}) == 1 and len(set(parts)) == 56 and not apart
+    alike[24:48, 24:48] = 0.99
+    parts, apart = near_copies(alike[:, :50], LABELS)
+    assert len(set(parts)) == 56 and apart
 
 
 def test_a_class_within_one_fold_cannot_be_judged():

@@ -54,7 +54,7 @@ class Machine:
     def keys(self, dataset, indices):
         return list(indices)
 
-    def chunks(self, indices):
+    def chunks(self, indices, watched):
         return (indices[start : start + 6] for start in range(0, len(indices), 6))
 
     def describe(self, dataset, indices, descriptors, copy=0):

@@ -77,5 +77,6 @@ def test_the_learning_curve_rises_where_samples_are_few():
     labels, folds = np.arange(150) % 3, np.arange(150) // 15
     likeness = kernel(0.6, 3, labels)
     top1 = LeftOut(likeness, labels, folds).right.mean()
-    curve = learning_curve(likeness, labels, folds, np.ones(150, bool))
+    curve = learning_curve(likeness, labels, folds, np.ones(150, bool), top1)
     assert [size for size, _ in curve] == [45, 60, 135] and curve[0][1] < curve[-1][1] == pytest.approx(top1)
+    assert learning_curve(likeness[:, :60], labels, folds, np.ones(150, bool), 0.9)[-1] == (135, 0.9)

@@ -110,7 +110,7 @@ def test_the_validation_set_chooses_nothing(colours):
     second = fit(colours, overrides=["output_dir=second"])
     assert (first.validation["top1"], second.validation["top1"]) == (1, 0)
     assert_same_weights(first, second)
-    assert "no better than always guessing" in second.cautions[0]
+    assert "no better than always guessing" in second.cautions[-1]
 
 
 def test_without_the_hub_the_command_says_so_and_goes_on(colours, capsys, caplog):
@@ -179,3 +179,41 @@ def test_the_descriptor_in_the_docs_is_tried(colours, tmp_path):
     result = fit(colours, overrides=[f"imports=[{tmp_path / 'mine.py'}]", re.search(r"-o '(LINEAR.*?)'", page)[1]])
     assert "Brightness" in result.recipe
     assert Predictor(result.weights, trust_imports=True).predict(colours / "val/red/0.png")[0]["name"] == "red"
+
+
+def test_jittered_copies_are_left_out_with_their_original(tmp_path):
+    """The labels are arbitrary, so only a leak could make them predictable."""
+    for number, clip in enumerate(sorted(write_discs(tmp_path / "all", people=range(8), each=1).glob("*/*"))):
+        (tmp_path / "noise/train" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        clip.rename(tmp_path / "noise/train" / "ab"[number % 2] / f"{number}.mp4")
+    result = fit(tmp_path / "noise", overrides=["LINEAR_FIT.copies=2"])
+    assert get_config(result.config).LINEAR_FIT.copies == 2 and result.estimate["top1"] < 0.75
+
+
+def test_without_mirror_no_channel_ignores_direction(discs):
+    result = fit(discs[0], overrides=["LINEAR_FIT.mirror=false", "LINEAR_FIT.copies=0"])
+    assert "either_way" not in result.config.read_text() and result.validation["top1"] > 0.8
+
+
+def test_other_descriptors_of_the_same_shape_are_refused(discs):
+    cfg = get_config(discs[1].config)
+    cfg.PIPELINE.test.transform[0].Describe.descriptors[0].view = "speck"
+    with pytest.raises(ConfigError, match=r"PIPELINE gives .*speck"):
+        Predictor(discs[1].weights, cfg)
+    cfg.MODEL.backbone.descriptors[0].view = "speck"
+    with pytest.raises(WeightsError, match="descriptors"):
+        Predictor(discs[1].weights, cfg)
+
+
+def test_an_estimate_that_cannot_be_trusted_is_a_caution(tmp_path):
+    write_pictures(tmp_path / "lopsided/train/red", 8, (150, 0, 0))
+    write_pictures(tmp_path / "lopsided/train/blue", 1, (0, 0, 150))
+    result = fit(tmp_path / "lopsided")
+    assert result.estimate is None and "There is no estimate" in result.cautions[0]
+    assert "There is no estimate" in result.report.read_text(encoding="utf-8")
+
+
+def test_the_two_network_recipe_trains_from_scratch_without_the_hub(colours, monkeypatch):
+    monkeypatch.setattr("toolkit.tasks.fit.locate", clock.locate)
+    result = fit(colours, overrides=["PIPELINE.test.transform.1.CenterCrop.target_size=96", "epochs=1"])
+    assert "ImageRecognizer" in result.recipe

@@ -20,8 +20,8 @@ def of_training(result: Result) -> list[str]:
 
 def of_fit(result: Result) -> list[str]:
     command = shlex.join(["reelkit", "--predict", result.example, "-w", str(result.weights)])
-    next_steps = [*_report(result), f"Recipe: {result.config}", f"Try it: {command}"]
-    return [*_scores(result), *next_steps, *_cautions(result.cautions)]
+    files = [*_report(result), f"Recipe: {result.config}"]
+    return [*_scores(result), *files, *_cautions(result.cautions), f"Try it: {command}"]
 
 
 def of_test(metrics: dict[str, Any]) -> list[str]:

@@ -24,6 +24,7 @@ class Sources:
     folds: np.ndarray
     given: bool
     pattern: str | None
+    copies_apart: bool = False
 
 
 def sources_of(samples: Dataset, likeness: np.ndarray, pattern: str | None, scenes: np.ndarray) -> Sources:
@@ -32,9 +33,9 @@ def sources_of(samples: Dataset, likeness: np.ndarray, pattern: str | None, scen
     groups = given if given is not None else groups_by(pattern, names) if pattern else None
     if groups is not None and learnable(labels, folds := folds_of(names, labels, groups, True)).mean() > 0.5:
         return Sources(groups, folds, given is not None, pattern)
-    groups = near_copies(likeness, labels)
+    groups, copies_apart = near_copies(likeness, labels)
     groups[: len(scenes)] = np.where(scenes < 0, groups[: len(scenes)], groups.max() + scenes + 1)
-    return Sources(groups, folds_of(names, labels, groups, False), False, None)
+    return Sources(groups, folds_of(names, labels, groups, False), False, None, copies_apart)
 
 
 class Comparison:
@@ -42,9 +43,10 @@ class Comparison:
 
     def __init__(self, gathering: Gathering) -> None:
         # In one order however they were found, so that config.yaml repeats the fit to the last digit.
-        self.kernels = kernels = list(
-            kernels_of({each: gathering.rows[each] for each in sorted(gathering.rows, key=str)})
-        )
+        kernels = list(kernels_of({each: gathering.rows[each] for each in sorted(gathering.rows, key=str)}))
+        self.kernels = kernels = [
+            each for each in kernels if gathering.mirror or not each.channel.endswith("either_way")
+        ]
         landmarks = gathering.train.take(gathering.landmarks)
         labels = landmarks.labels
         self.scenes = _scenes(kernels, landmarks)

@@ -34,11 +34,11 @@ class Describe(Op):
 
     def outline(self, outline: Outline) -> None:
         outline.frames = 1 if self.still else 2 * MOST_MOMENTS
-        outline.arrays = Arrays({str(place): each.shape for place, each in enumerate(self._built)})
+        outline.arrays = Arrays({str(each): each.shape for each in self._built})
 
     def apply(self, draft: Draft) -> None:
         footage = read_footage(draft.source, self.still)
-        draft.arrays = {str(place): each.measure(footage)[None] for place, each in enumerate(self._built)}
+        draft.arrays = {str(each): each.measure(footage)[None] for each in self._built}
 
     def describe(self) -> str:
         return f"{self.name}({', '.join(map(str, self._built))})"

@@ -55,6 +55,7 @@ class Describer:
         self.network = cache(frozen_network)
         self._pool, self._libraries = ThreadPoolExecutor(self.workers, THREAD_NAME), ThreadpoolController()
         self._content_keys = cache(lambda dataset: cache(ContentKeys(dataset.samples)))
+        self._all_new = True
         self._key_of = cache(descriptor_key)
         self._seconds: dict[Descriptor | None, deque[float]] = defaultdict(partial(deque, maxlen=_CHUNKS_REMEMBERED))
 
@@ -69,27 +70,31 @@ class Describer:
     def keys(self, dataset: Dataset, indices: Iterable[int]) -> list[str | None]:
         return list(self._pool.map(self._content_keys(dataset), map(int, indices)))
 
-    def chunks(self, indices: np.ndarray) -> Iterator[np.ndarray]:
-        """Runs of the indices that take about a second each, going by how long the caller took over the last."""
+    def chunks(self, indices: np.ndarray, watched: bool = False) -> Iterator[np.ndarray]:
+        """Runs of the indices that take about a second each, going by how long the caller took over the last.
+
+        A run that came from the cache says nothing of the next, so if the time is `watched` the next is short.
+        """
         start, size = 0, 2 * self.workers
         with tqdm(desc="describing", total=len(indices), leave=False, disable=None) as bar:
             while len(chunk := indices[start : start + size]):
                 began, start = time.monotonic(), start + size
                 yield chunk
                 bar.update(len(chunk))
-                fitting = size * _CHUNK_SECONDS / max(time.monotonic() - began, 1e-3)
+                fitting = size * _CHUNK_SECONDS / max(time.monotonic() - began, 1e-3) * (self._all_new or not watched)
                 size = self.workers * max(int(min(fitting, 2 * size, _LARGEST_CHUNK)) // self.workers, 3)
 
     def describe(
         self, dataset: Dataset, indices: np.ndarray, descriptors: Sequence[Descriptor], copy: int = 0
     ) -> Described:
         """`copy` numbers a jittered copy of the samples, or is 0 for themselves."""
-        keys = [key and f"{key}.{copy}." for key in self.keys(dataset, indices)]
+        keys = [key and f"{key}.{copy}.{self._still}." for key in self.keys(dataset, indices)]
         samples = [_Sample(int(index), copy, key) for index, key in zip(indices, keys, strict=True)]
         for sample in samples:
             for descriptor in descriptors if sample.key else ():
                 if stored := self.store.get(f"{sample.key}{self._key_of(descriptor)}"):
                     sample.values[descriptor] = np.frombuffer(stored, "<f4")
+        self._all_new = not any(sample.values for sample in samples)
         self._work_out(dataset, [sample for sample in samples if len(sample.values) < len(descriptors)], descriptors)
         read = [sample for sample in samples if not sample.failure]
         rows = {

@@ -47,7 +47,7 @@ def end_fit(
         ),
         validation=evaluation and evaluation.summary(),
         estimate=findings and findings.estimate,
-        cautions=cautions(judged) if judged else [],
+        cautions=[*(findings.caveats if findings else []), *(cautions(judged) if judged else [])],
         example=(valid or train).path(0),
         **more,
     )

@@ -15,12 +15,14 @@ _MOST_SUSPECTS = 50
 _LEAST_DOUBT = 0.25  # The lead in probability of another class over the label.
 
 
-def estimate(right: np.ndarray, groups: np.ndarray, optimism: float, fresh: int) -> dict[str, Any]:
+def estimate(
+    right: np.ndarray, groups: np.ndarray, optimism: float, fresh: int, weights: np.ndarray | None = None
+) -> dict[str, Any]:
     """The accuracy, and a 95% interval for what `fresh` samples from new groups would score.
 
     Samples of one group tend to fail together, so they count as fewer, and fewer still where few groups show that.
     """
-    groups, mean = np.unique(groups, return_inverse=True)[1], right.mean()
+    groups, mean = np.unique(groups, return_inverse=True)[1], float(np.average(right, weights=weights))
     count, inflation = groups.max() + 1, 1.0
     if count > 1 and 0 < mean < 1:
         spread = np.square(np.bincount(groups, right - mean)).sum() * count / (count - 1)
@@ -44,12 +46,14 @@ def suspects(probabilities: np.ndarray, labels: np.ndarray, samples: np.ndarray)
 
 
 def learning_curve(
-    likeness: np.ndarray, labels: np.ndarray, folds: np.ndarray, judged: np.ndarray
+    likeness: np.ndarray, labels: np.ndarray, folds: np.ndarray, judged: np.ndarray, top1: float
 ) -> list[tuple[int, float]]:
-    """From a quarter, half and all of the other folds. It stops at the landmarks, and has no copies."""
+    """From the landmarks in a quarter, half and all of the other folds. `top1` is from all samples in them."""
     count = len(np.unique(folds))
     points = {}
     for parts in {math.ceil((count - 1) / 4), (count - 1) // 2, count - 1} - {0}:
         size, predicted = scores_from_fewer(likeness, labels, folds, parts)
         points[size] = float((predicted == labels)[judged].mean())
+    if len(labels) > likeness.shape[1]:
+        points[round(len(labels) * (count - 1) / count)] = top1
     return sorted(points.items())

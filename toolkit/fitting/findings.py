@@ -2,14 +2,16 @@
 
 import logging
 import shlex
+from collections.abc import Iterator
 
 import numpy as np
 
 from toolkit.fitting import estimate
-from toolkit.fitting.comparison import Comparison
+from toolkit.fitting.comparison import Comparison, Sources
 from toolkit.fitting.folds import learnable
 from toolkit.fitting.gathering import Gathering
 from toolkit.fitting.solution import Solution
+from toolkit.loader.dataset import Dataset
 from toolkit.metrics.predictions import Predictions
 from toolkit.report.findings import Findings
 from toolkit.runtime.log import printable
@@ -18,50 +20,48 @@ from toolkit.target import Target
 log = logging.getLogger(__name__)
 
 
-def findings_of(solution: Solution, comparison: Comparison, target: Target, fresh: int) -> Findings:
+def findings_of(solution: Solution, comparison: Comparison, train: Dataset, target: Target, fresh: int) -> Findings:
     """The interval is for a set of `fresh` samples."""
-    sources = solution.sources
-    judged = learnable(solution.labels, sources.folds)
-    samples, labels, chances = (
-        solution.used[judged],
-        solution.labels[judged],
-        target.probabilities(solution.left_out[judged]),
-    )
+    sources, judged = solution.sources, learnable(solution.labels, solution.sources.folds)
+    judged &= len(np.unique(solution.labels[judged])) > 1  # One class alone is always guessed right.
+    samples, labels = solution.used[judged], solution.labels[judged]
+    chances = target.probabilities(solution.left_out[judged])
     left_out = Predictions(target.class_names, labels, target.decide(chances), chances.max(axis=1))
     expected, curve = None, []
     if len(right := left_out.predicted == labels):
-        expected = estimate.estimate(right, sources.groups[judged], comparison.weighing.optimism(), fresh)
+        # A part of the training set has the classes in equal numbers, and the estimate is for the whole.
+        weights = np.bincount(train.labels)[labels] / np.bincount(solution.labels)[labels]
+        expected = estimate.estimate(right, sources.groups[judged], comparison.weighing.optimism(), fresh, weights)
         expected["grouped"] = sources.given
-        curve = estimate.learning_curve(solution.likeness, solution.labels, sources.folds, judged)
-    doubts = estimate.suspects(chances, labels, samples)
-    return Findings(expected, comparison.ingredients(), samples.tolist(), left_out, doubts, curve, comparison.pattern)
+        curve = estimate.learning_curve(solution.likeness, solution.labels, sources.folds, judged, float(right.mean()))
+    doubts, caveats = estimate.suspects(chances, labels, samples), list(_caveats(sources, judged, train))
+    ingredients = comparison.ingredients()
+    return Findings(expected, ingredients, samples.tolist(), left_out, doubts, curve, comparison.pattern, caveats)
+
+
+def _caveats(sources: Sources, judged: np.ndarray, train: Dataset) -> Iterator[str]:
+    if not judged.any():
+        yield "There is no estimate, since that needs two classes with two samples or groups each."
+        return
+    if train.samples.groups is not None and not sources.given:
+        yield "Most classes have samples from only one group, so the estimate does not hold for new groups."
+    if sources.copies_apart:
+        yield "The samples of a class are nearly all the same, so the estimate holds only for samples as alike."
+    if unjudged := np.count_nonzero(~judged):
+        yield f"The estimate leaves out {unjudged:,} sample(s), whose class has only one sample or one group."
 
 
 def log_findings(findings: Findings, solution: Solution, gathering: Gathering) -> None:
-    sources, train = solution.sources, gathering.train
+    sources, found = solution.sources, len(gathering.train)
     log.info("The model weighs %s.", in_words(findings))
-    if len(gathering.order) < len(train):
-        log.warning(
-            "The fit uses only %d of the %d training samples, for lack of time.", len(solution.used), len(train)
-        )
+    if len(gathering.order) < found:
+        reason = "as LINEAR_FIT.samples says" if len(gathering.order) == gathering.most else "for lack of time"
+        log.warning("The fit uses only %d of the %d training samples, %s.", len(solution.used), found, reason)
     if findings.suggested_group:
         hint = printable(shlex.quote(findings.suggested_group))
         log.warning("The names suggest that samples share a person or source. If they do, add: --group %s", hint)
-    if train.samples.groups is not None and not sources.given:
-        log.warning("Most classes have samples from only one group, so the estimate cannot keep groups apart.")
-    if (
-        not sources.given
-        and not sources.pattern
-        and (copies := (np.unique(sources.groups, return_counts=True)[1] - 1).sum())
-    ):
-        log.warning(
-            "%d training samples seem to share a source with another. Name the sources with --group.",
-            copies,
-        )
-    if not findings.estimate:
-        log.warning("No class has two training samples, so there is no estimate, and the scores are not calibrated.")
-    elif unjudged := len(solution.used) - len(findings.judged):
-        log.warning("The estimate leaves out %d samples, whose class has only one sample or one group.", unjudged)
+    elif not sources.given and (alike := len(sources.groups) - len(np.unique(sources.groups))):
+        log.warning("%d training samples seem to share a source with another. Name the sources with --group.", alike)
 
 
 def in_words(findings: Findings) -> str:

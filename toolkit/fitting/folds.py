@@ -43,15 +43,18 @@ def learnable(labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
     return np.asarray(np.bincount(classes)[labels] > 1)
 
 
-def near_copies(likeness: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def near_copies(likeness: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, bool]:
     """A number for each sample, which near copies share. `likeness` is to the first samples.
 
-    Where most of a class is that alike, the class is just easy, and its samples stay apart.
+    Where nearly all of a class is that alike, none could be left out. Those stay apart, which the flag tells.
     """
-    count, (rows, columns) = len(labels), np.nonzero(likeness > NEAR_COPY)
-    _, parts = connected_components(coo_array((np.ones(len(rows), bool), (rows, columns)), (count, count)), False)
-    too_large = 2 * np.bincount(parts)[parts] > np.bincount(labels)[labels]
-    return np.asarray(np.where(np.isin(parts, parts[too_large]), count + np.arange(count), parts))
+    count, near = len(labels), likeness > NEAR_COPY
+    rows = np.flatnonzero(near.any(axis=1))  # One link each is enough, and keeps the memory in proportion.
+    links = coo_array((np.ones(len(rows), bool), (rows, near.argmax(axis=1)[rows])), (count, count))
+    _, parts = connected_components(links, directed=False)
+    sizes = np.bincount(parts)[parts]
+    whole = np.isin(parts, parts[(sizes > 1) & (sizes > _MOSTLY * np.bincount(labels)[labels])])
+    return np.where(whole, count + np.arange(count), parts), bool(whole.any())
 
 
 def scenes_of(likeness: np.ndarray, labels: np.ndarray) -> np.ndarray:

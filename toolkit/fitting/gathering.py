@@ -9,6 +9,7 @@ from toolkit.config.node import Config
 from toolkit.errors import DataError
 from toolkit.fitting.describer import Described, Describer
 from toolkit.fitting.descriptors.base import Descriptor
+from toolkit.fitting.kernels import MOST_LANDMARKS
 from toolkit.loader.batch import Failure
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.splits import check_unreadable
@@ -16,8 +17,6 @@ from toolkit.runtime.log import printable
 from toolkit.solver.ridge import in_turns
 
 log = logging.getLogger(__name__)
-
-MOST_LANDMARKS = 2000
 
 Trim = Callable[[Sequence[Descriptor], int], Sequence[Descriptor]]
 """Given the descriptors in use and how many samples are still to do, those to go on with. With none, it stops."""
@@ -28,7 +27,8 @@ class Gathering:
 
     def __init__(self, cfg: Config, train: Dataset, describer: Describer) -> None:
         self._cfg, self.train, self.describer = cfg, train, describer
-        self.order = in_turns(train.labels, np.random.default_rng(cfg.seed))[: cfg.LINEAR_FIT.get("samples")]
+        self.most, self.mirror = cfg.LINEAR_FIT.get("samples"), cfg.LINEAR_FIT.get("mirror", True)
+        self.order = in_turns(train.labels, np.random.default_rng(cfg.seed))[: self.most]
         self.landmarks = self.order[:MOST_LANDMARKS]
         self.rows: dict[Descriptor, np.ndarray] = {}
         self.failures: list[Failure] = []
@@ -52,18 +52,20 @@ class Gathering:
         self.rows = {descriptor: rows[still_read] for descriptor, rows in self.rows.items()}
         self.rows |= {each: np.concatenate([chunk.rows[each] for chunk in chunks]) for each in chunks[-1].rows}
 
-    def add_copy(self, descriptors: Sequence[Descriptor]) -> None:
-        number = len(self.copies) + 1
+    def add_copy(self, descriptors: Sequence[Descriptor], trim: Trim | None = None) -> bool:
+        """Whether the copy was finished. Otherwise it is left out."""
+        number, chunks = len(self.copies) + 1, []
         log.info("Describing jittered copy %d of the samples.", number)
-        chunks = [
-            self.describer.describe(self.train, chunk, descriptors, number)
-            for chunk in self.describer.chunks(self.landmarks)
-        ]
+        for chunk in self.describer.chunks(self.landmarks, watched=trim is not None):
+            if trim and not trim(descriptors, 0):
+                return False
+            chunks.append(self.describer.describe(self.train, chunk, descriptors, number))
         read = np.isin(self.landmarks, np.concatenate([chunk.indices for chunk in chunks]))
         rows = {each: self.rows[each].copy() for each in descriptors}  # A sample that fails now stands for its copy.
         for each, values in rows.items():
             values[read] = np.concatenate([chunk.rows[each] for chunk in chunks])
         self.copies.append(rows)
+        return True
 
     def describe_others(self, descriptors: Sequence[Descriptor], trim: Trim | None) -> Iterator[Described]:
         tried = MOST_LANDMARKS
@@ -76,7 +78,7 @@ class Gathering:
         self, indices: np.ndarray, descriptors: Sequence[Descriptor], trim: Trim | None
     ) -> Iterator[Described]:
         left = len(indices)
-        for chunk in self.describer.chunks(indices):
+        for chunk in self.describer.chunks(indices, watched=trim is not None):
             if trim and not (descriptors := trim(descriptors, left)):
                 return
             yield self._noting_failures(self.describer.describe(self.train, chunk, descriptors))

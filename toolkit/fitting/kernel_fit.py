@@ -49,16 +49,18 @@ def fit_kernels(
             shares[shares > 0].tolist(),
         )
         solution = solution_of(gathering, mix, len(target.class_names), comparison, plan.in_time if plan else None)
-        findings = findings_of(solution, comparison, target, len(valid or ()) or len(train) // _SHARE_HELD_OUT + 1)
+        findings = findings_of(
+            solution, comparison, train, target, len(valid or ()) or len(train) // _SHARE_HELD_OUT + 1
+        )
         log_findings(findings, solution, gathering)
-        del comparison  # Its matrices make room for the model.
-
+        if plan:
+            plan.remember()
         folder.describe(Description.of_run(cfg, target, _sections(cfg, gathering, solution.mix, still)))
+        del comparison  # These make room for the model.
+        gathering.rows, gathering.copies = {}, []
         model = _model(folder.description.config, solution, describer)
         folder.checkpoints.save_best(state_arrays(model), epoch=1)
         evaluation = validate(cfg, model, mix.descriptors, target, valid, describer) if valid else None
-        if plan:
-            plan.remember()
         row = training_row(solution.fitted, solution.labels)
         return end_fit(
             folder,
@@ -102,8 +104,8 @@ def _sections(cfg: Config, gathering: Gathering, mix: Mix, still: bool) -> Confi
     stages = {"transform": [{"Describe": {"descriptors": sections, "still": still}}]}
     found.PIPELINE = {split: copied(stages) for split in SPLITS}
     found.LINEAR_FIT.also_try = [each.section() for each in gathering.rows if each not in used]
-    if gathering.copies:
-        found.LINEAR_FIT.update(copies=len(gathering.copies), jittered=[each.section() for each in gathering.copies[0]])
+    jittered = [each.section() for copy in gathering.copies[:1] for each in copy]
+    found.LINEAR_FIT.update(copies=len(gathering.copies), jittered=jittered)
     if len(gathering.order) < len(gathering.train):
         found.LINEAR_FIT.samples = len(gathering.order)
     return found

@@ -9,6 +9,7 @@ from toolkit.fitting.descriptors.base import Descriptor
 
 Rows = Mapping[Descriptor, np.ndarray]
 
+MOST_LANDMARKS = 2000
 _GAMMA = 0.5  # Two typical samples are exp(-gamma) alike.
 _DEVIATION_FLOOR = 0.1  # Of the mean deviation. It keeps a number that hardly varies from being blown up.
 _ROUNDING = 1e-5

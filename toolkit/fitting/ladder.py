@@ -37,6 +37,7 @@ class Ladder:
     held_back: float = 0.0
     copies: int = 0
     without_hub: list[Rung] = field(default_factory=list)
+    asked_for: list[Descriptor] = field(default_factory=list)
 
     @property
     def descriptors(self) -> list[Descriptor]:
@@ -48,15 +49,18 @@ class Ladder:
         return [self.first[0][0], *[rung[0] for rung in self.first if isinstance(rung[0], NetworkDescriptor)][:1]]
 
 
-def ladder_for(side: int, still: bool, also: list[Descriptor]) -> Ladder:
-    """`also` holds the user's own descriptors, which are tried right after the first."""
+def ladder_for(side: int, still: bool, also: list[Descriptor], copies: int | None = None) -> Ladder:
+    """`also` holds the user's own descriptors, which are tried right after the first. `copies` is the most to make."""
     ladder = _for_images(side) if still else _for_videos(side)
+    most = ladder.copies if copies is None else copies
 
     def joined(rungs: list[Rung]) -> list[Rung]:
         others = [rung for rung in rungs if not set(rung) & set(also)]
         return [*others[:1], *((descriptor,) for descriptor in also), *others[1:]] if rungs else []
 
-    return replace(ladder, first=joined(ladder.first), without_hub=joined(ladder.without_hub))
+    return replace(
+        ladder, first=joined(ladder.first), without_hub=joined(ladder.without_hub), copies=most, asked_for=also
+    )
 
 
 def _for_videos(side: int) -> Ladder:

@@ -22,6 +22,7 @@ from toolkit.loader.dataset import Dataset
 from toolkit.loader.splits import check_unreadable
 from toolkit.modeling.build import build_model
 from toolkit.modeling.contract import Classifier
+from toolkit.modeling.two_stream import RecognizerTwoStream
 from toolkit.modeling.weights.load import load_weights
 from toolkit.modeling.weights.state import state_arrays
 from toolkit.runs.description import Description, Location
@@ -132,7 +133,7 @@ def _embed(
 
 def _streams(model: Classifier, batch: Batch, at_once: int) -> list[np.ndarray]:
     """`[samples, views and frames, D]` for each of the model's streams."""
-    embed = getattr(model, "embed_frames", lambda inputs: [model.embed(inputs)])
+    embed = model.embed_frames if isinstance(model, RecognizerTwoStream) else lambda inputs: [model.embed(inputs)]
     with paddle.no_grad():
         chunks = [[stream.numpy() for stream in embed(inputs)] for inputs, _ in batch.view_chunks(at_once)]
     return [np.concatenate(parts).reshape(len(batch), -1, parts[0].shape[-1]) for parts in zip(*chunks, strict=True)]
@@ -144,7 +145,7 @@ def _fit(model: Classifier, passes: list[_Features], all_labels: np.ndarray) -> 
         np.array([[found.by_sample[index] for found in passes] for index in indices]),
         all_labels[indices],
     )
-    streams = getattr(model, "streams", {"features": features.shape[-1]})
+    streams = model.streams if isinstance(model, RecognizerTwoStream) else {"features": features.shape[-1]}
     deviations = dict(zip(streams, map(np.concatenate, zip(*passes[0].deviations, strict=True)), strict=True))
     classifier = fit_classifier(features, labels, model.num_classes, streams, deviations)
     for value, array in zip(_last_layer(model), (classifier.weight, classifier.bias), strict=True):

@@ -11,9 +11,10 @@ import numpy as np
 from toolkit.fitting.clock import CLOSING_SECONDS, Clock
 from toolkit.fitting.comparison import Comparison
 from toolkit.fitting.descriptors.base import Descriptor, NetworkDescriptor
-from toolkit.fitting.gathering import MOST_LANDMARKS, Gathering
+from toolkit.fitting.gathering import Gathering
+from toolkit.fitting.kernels import MOST_LANDMARKS
 from toolkit.fitting.ladder import Ladder, Rung
-from toolkit.fitting.store import digest_of
+from toolkit.fitting.store import digest_of, digest_of_code
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,7 @@ _LATER_ROUNDS = 2
 _WORTH_UNTRIED, _LEAST_WORTH = 0.3, 0.02  # Shares of the model.
 _LEAST_JITTERED = 0.05  # A lighter descriptor is not worked out again for the copies.
 _COPY_SECONDS_A_ROW = 0.003  # To solve with it.
+_MOST_COPIED_NUMBERS = 120_000_000
 _LOOKED_UP, _LIKE_BEFORE = 40, 0.75
 
 
@@ -33,7 +35,10 @@ class Plan:
     def __init__(self, ladder: Ladder, gathering: Gathering, validation: int, budget: float, started: float) -> None:
         self._ladder, self._gathering, self._describer = ladder, gathering, gathering.describer
         self._clock, self._grace = Clock(gathering, validation, started + budget), _GRACE * budget
-        self._request, self._size = digest_of(float(budget), *ladder.descriptors), len(gathering.train) + validation
+        self._request, self._size = (
+            digest_of(float(budget), ladder, digest_of_code()),
+            len(gathering.train) + validation,
+        )
         self._classes = len(np.unique(gathering.train.labels))
         self._repeated = False
 
@@ -55,8 +60,9 @@ class Plan:
             del comparison  # Its matrices make room for the next one's.
             comparison = Comparison(gathering)
         self._add_copies(comparison)
-        if skipped := [str(rung[0]) for rung in self._pending(wanted)]:
-            log.info("A larger --budget would also try %s.", ", ".join(skipped))
+        if skipped := [rung[0] for rung in self._pending(wanted)]:
+            level = logging.WARNING if set(skipped) & set(ladder.asked_for) else logging.INFO
+            log.log(level, "A larger --budget would also try %s.", ", ".join(map(str, skipped)))
         return comparison
 
     def in_time(self, descriptors: Sequence[Descriptor], left: int) -> Sequence[Descriptor]:
@@ -84,7 +90,9 @@ class Plan:
         size, passes = json.loads(record)
         tried, *copies = ([self._ladder.descriptors[place] for place in places] for places in passes)
         if _LIKE_BEFORE <= size / self._size <= 1 / _LIKE_BEFORE and all(map(self._clock.fetch, tried)):
-            log.info("These samples were described for this budget before, so the same descriptors are used.")
+            log.info(
+                "These samples had this budget before, so the same descriptors are used. Another --budget plans anew."
+            )
             self._repeated = True
             self._gathering.add(tried)
             for descriptors in copies:
@@ -147,16 +155,18 @@ class Plan:
         return chosen
 
     def _add_copies(self, comparison: Comparison) -> None:
-        gathering, clock = self._gathering, self._clock
+        gathering, clock, kept = self._gathering, self._clock, _with_share(comparison, 0)
         jittered = [
             each for each in _with_share(comparison, _LEAST_JITTERED) if not isinstance(each, NetworkDescriptor)
         ]
         while jittered and len(gathering.copies) < self._ladder.copies and len(gathering.train) < MOST_LANDMARKS:
             rows = len(gathering.landmarks)
             needed = rows * (clock.seconds(jittered) + _COPY_SECONDS_A_ROW * (len(gathering.copies) + 1))
-            if clock.spare(_with_share(comparison, 0)) < needed:
+            room = (len(gathering.copies) + 1) * rows * sum(each.width for each in jittered) <= _MOST_COPIED_NUMBERS
+            if not (
+                room and clock.spare(kept) > needed and gathering.add_copy(jittered, lambda *_: self.in_time(kept, 0))
+            ):
                 return
-            gathering.add_copy(jittered)
 
 
 def _with_share(comparison: Comparison, above: float) -> list[Descriptor]:

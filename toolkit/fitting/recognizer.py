@@ -11,7 +11,7 @@ from pydantic import Field
 from toolkit.errors import ConfigError
 from toolkit.fitting.descriptors.base import NetworkDescriptor, build_descriptors
 from toolkit.fitting.frozen import frozen_network
-from toolkit.fitting.kernels import Kernel
+from toolkit.fitting.kernels import MOST_LANDMARKS, Kernel
 from toolkit.modeling.recognizer_base import Recognizer
 from toolkit.registry import BACKBONES, RECOGNIZERS
 
@@ -47,7 +47,7 @@ class Kernels(nn.Layer):
     def __init__(
         self,
         descriptors: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=100)],
-        landmarks: Annotated[int, Field(gt=0, le=10_000)],
+        landmarks: Annotated[int, Field(gt=0, le=MOST_LANDMARKS)],
         channels: list[list[str]] | None = None,
     ) -> None:
         super().__init__()
@@ -63,7 +63,7 @@ class Kernels(nn.Layer):
         if unknown := [name for place, name in used if (place, name) not in offered]:
             raise ValueError(f"channels names '{unknown[0]}', which its descriptor lacks.")
         self._lengths = [self.descriptors[place].channels[name] for place, name in offered]
-        self._used = [offered.index(channel) for channel in used]
+        self._used = [offered.index(channel) for channel in dict.fromkeys(used)]
         self.kernels = nn.LayerList([_Kernel(self._lengths[place], landmarks) for place in self._used])
 
     def forward(self, arrays: Sequence[Tensor]) -> Tensor:
@@ -85,7 +85,8 @@ class RecognizerKernels(Recognizer):
         super().__init__(backbone, head)
         if not isinstance(self.backbone, Kernels):
             raise ConfigError("MODEL.backbone.name must be Kernels for this framework.")
-        self.input_count = len(self.backbone.descriptors)
+        self.array_names = [str(each) for each in self.backbone.descriptors]
+        self.input_count = len(self.array_names)
 
     def train_step(self, batch: Sequence[Tensor]) -> dict[str, Tensor]:
         if not any(kernel.share.item() for kernel in self.backbone.kernels):
@@ -95,7 +96,4 @@ class RecognizerKernels(Recognizer):
         return super().train_step(batch)
 
     def _inputs(self, batch: Sequence[Tensor]) -> list[Tensor]:
-        arrays, wanted = list(batch[: self.input_count]), [list(each.shape) for each in self.backbone.descriptors]
-        if [list(array.shape[1:]) for array in arrays] != wanted:
-            raise ConfigError("MODEL.backbone and the op Describe in PIPELINE must list the same descriptors.")
-        return arrays
+        return list(batch[: self.input_count])

@@ -8,8 +8,8 @@ import numpy as np
 from toolkit.fitting.comparison import Comparison, Sources, sources_of
 from toolkit.fitting.descriptors.base import Descriptor
 from toolkit.fitting.folds import learnable
-from toolkit.fitting.gathering import MOST_LANDMARKS, Gathering, Trim
-from toolkit.fitting.kernels import Kernel, Rows
+from toolkit.fitting.gathering import Gathering, Trim
+from toolkit.fitting.kernels import MOST_LANDMARKS, Kernel, Rows
 from toolkit.fitting.solving import solve
 from toolkit.solver.ridge import UNCALIBRATED, calibration
 

@@ -2,7 +2,6 @@
 
 import logging
 import math
-from functools import partial
 
 from toolkit.config.node import Config, copied
 from toolkit.fitting.survey import survey
@@ -17,7 +16,11 @@ log = logging.getLogger(__name__)
 
 
 def start_fit(
-    cfg: Config, weights: Location | None = None, validate: bool = True, budget: float = math.inf, started: float = 0.0
+    cfg: Config,
+    weights: Location | None = None,
+    validate: bool = True,
+    budget: float | None = None,
+    started: float = 0.0,
 ) -> Result:
     """`budget` is in seconds from the moment `started`. With one, RecognizerKernels chooses its own descriptors."""
     target, by_kernels = read_target(cfg), cfg.MODEL.framework == "RecognizerKernels"
@@ -33,15 +36,20 @@ def start_fit(
     if not by_kernels:
         from toolkit.fitting.linear_fit import fit_last_layer
 
-        return fit_last_layer(cfg, target, train, valid, weights, deadline=started + budget)
+        return fit_last_layer(
+            cfg, target, train, valid, weights, deadline=math.inf if budget is None else started + budget
+        )
 
     from toolkit.fitting.kernel_fit import fit_kernels, listed
     from toolkit.fitting.ladder import ladder_for
     from toolkit.fitting.plan import Plan
 
-    ladder = ladder_for(min(data.size), data.still, listed(cfg, "also_try"))
-    planner = partial(Plan, ladder, validation=data.valid, budget=budget, started=started)
-    return fit_kernels(cfg, target, train, valid, planner if budget < math.inf else None)
+    ladder = ladder_for(min(data.size), data.still, listed(cfg, "also_try"), cfg.LINEAR_FIT.get("copies"))
+    if budget is None:
+        return fit_kernels(cfg, target, train, valid)
+    return fit_kernels(
+        cfg, target, train, valid, lambda gathering: Plan(ladder, gathering, data.valid, budget, started)
+    )
 
 
 def training_set(cfg: Config, target: Target, mirrored: bool = False) -> Dataset:

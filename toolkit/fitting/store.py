@@ -97,7 +97,7 @@ class ContentKeys:
 
 def descriptor_key(descriptor: Descriptor) -> str:
     """It changes with whatever could change the numbers: the arguments, the code and a network's weights."""
-    parts: list[object] = [descriptor.section(), __version__, _digest_of_code()]
+    parts: list[object] = [descriptor.section(), digest_of_code()]
     try:
         parts.append(inspect.getsource(sys.modules[type(descriptor).__module__]))
         if isinstance(descriptor, NetworkDescriptor):
@@ -116,9 +116,9 @@ def digest_of(*parts: object) -> str:
 
 
 @cache
-def _digest_of_code() -> str:
+def digest_of_code() -> str:
     return digest_of(
-        *(path.read_bytes() for pattern in _CODE_OF_DESCRIPTORS for path in sorted(_PACKAGE.glob(pattern)))
+        __version__, *(path.read_bytes() for pattern in _CODE_OF_DESCRIPTORS for path in sorted(_PACKAGE.glob(pattern)))
     )
 
 

@@ -8,12 +8,12 @@ from typing import Protocol
 import numpy as np
 
 from toolkit.config.node import Config
-from toolkit.errors import WeightsError
+from toolkit.errors import ConfigError, WeightsError
 from toolkit.inference.preprocessing import Preprocessing
 from toolkit.inference.runners import Outputs, open_runner
-from toolkit.loader.pipeline.inputs import Inputs
+from toolkit.loader.pipeline.inputs import Arrays, Inputs
 from toolkit.loader.pipeline.pipeline import Pipeline
-from toolkit.modeling.contract import Classifier
+from toolkit.modeling.contract import Classifier, TakesArrays
 from toolkit.runs.description import Description, Location
 from toolkit.runs.exports import description_name, is_export, open_export
 from toolkit.runtime.device import choose_device
@@ -97,6 +97,9 @@ class GraphNetwork:
 
 def eager_engine(model: Classifier, target: Target, pipeline: Pipeline) -> Engine:
     model.check_clip_frames(pipeline.frames)
+    made = list(pipeline.inputs.shapes) if isinstance(pipeline.inputs, Arrays) else "pixels"
+    if isinstance(model, TakesArrays) and made != model.array_names:
+        raise ConfigError(f"MODEL takes {model.array_names}, but PIPELINE gives {made}. Make them agree.")
     model.eval()
     return Engine(EagerNetwork(model), replace(target, count=model.num_classes))
 

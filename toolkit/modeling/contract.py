@@ -45,6 +45,13 @@ class Classifier(NamesClassifier, Protocol):
     def sublayers(self, include_self: bool = False) -> list[nn.Layer]: ...
 
 
+@runtime_checkable
+class TakesArrays(Protocol):
+    """A model whose inputs are named `Arrays`. Their shapes alone may not show that one is mistaken for another."""
+
+    array_names: list[str]
+
+
 class Part(Protocol):
     """A backbone or a head: a `paddle.nn.Layer`. It may leave out any member that has a default here."""
 

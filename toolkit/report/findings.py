@@ -1,5 +1,6 @@
 """What cross-validation on the training set found, for the report of a fit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -34,6 +35,7 @@ class Findings:
         suspects: The samples most likely to be mislabelled, the likeliest first.
         learning_curve: Cross-validated top-1 by the number of training samples, ascending.
         suggested_group: The `--group` to try, if the file names suggest one and none was given.
+        caveats: Sentences that say why the estimate may be too high.
     """
 
     estimate: dict[str, Any] | None
@@ -43,3 +45,4 @@ class Findings:
     suspects: list[Suspect]
     learning_curve: list[tuple[int, float]]
     suggested_group: str | None = None
+    caveats: Sequence[str] = ()

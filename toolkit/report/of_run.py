@@ -78,7 +78,9 @@ def write_training_report(
     seconds = _FIT_GALLERY_SECONDS if findings else math.inf
     train = Gallery(train_dataset, seconds)
     parts: list[Part] = [
-        lambda: cautions_part(cautions(predictions)) if predictions else None,
+        lambda: cautions_part(
+            [*(cautions(predictions) if predictions else []), *(findings.caveats if findings else [])]
+        ),
         partial(_headline, history, evaluation, findings),
         partial(advice_part, standing),
         partial(unreadable_part, unreadable, "training"),

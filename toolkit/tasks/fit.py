@@ -1,23 +1,30 @@
 """`reelkit --data DIR`: a classifier with no config."""
 
 import logging
+import math
 import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from toolkit.config.node import Config
 from toolkit.config.resolve import get_config
-from toolkit.errors import ConfigError
+from toolkit.errors import ConfigError, WeightsError
 from toolkit.fitting.start import start_fit
 from toolkit.loader.given_data import holds_images, with_data
+from toolkit.modeling.weights.locate import locate
 from toolkit.runs.description import Location
 from toolkit.runs.result import Result
 from toolkit.runtime.log import start_logging
+from toolkit.training.options import Options, parallel_keys
+from toolkit.training.start import train
 
 log = logging.getLogger(__name__)
 
 # These keys belong to the recipe of two networks, which programs may still change.
-_OF_TWO_NETWORKS = re.compile(r"\s*(MODEL\.|PIPELINE\.(valid|test)|PIPELINE\.train\.(sample|transform\.))")
+_OF_TWO_NETWORKS = re.compile(
+    r"\s*(MODEL\.(?!head\.(drop_ratio|ls_eps|loss_cfg))|PIPELINE\.(valid|test)|PIPELINE\.train\.(sample|transform\.))"
+)
 
 
 def fit(data: Location, budget: float = 5, group: str | None = None, *, overrides: Sequence[str] = ()) -> Result:
@@ -34,17 +41,34 @@ def fit(data: Location, budget: float = 5, group: str | None = None, *, override
         >>> result.estimate["top1"], result.validation["top1"], result.weights, result.report
     """
     started = time.monotonic()
-    if not budget > 0:
-        raise ConfigError(f"budget is {budget}. Give the minutes to spend, above zero.")
+    if not 0 < budget < math.inf:
+        raise ConfigError(f"budget is {budget}. Give the minutes to spend, as a number above zero.")
     path = Path(data).expanduser().resolve()
     name = re.sub(r"[^\w-]+", "_", path.name if path.is_dir() else path.stem) or "model"
     two_networks = any(map(_OF_TWO_NETWORKS.match, overrides))
     recipe = f"auto/{'image' if holds_images(data) else 'video'}{'' if two_networks else '_descriptors'}"
-    cfg = get_config(recipe, [f"model_name='{name}'", *overrides])
+    cfg = get_config(recipe, overrides := [f"model_name='{name}'", *overrides])
     if "LINEAR_FIT" not in cfg:
         raise ConfigError("Without -c, the recipe is a LINEAR_FIT. To train by descent, give -c the run's config.yaml.")
     start_logging(cfg.log_level)
     if two_networks:
-        log.warning("The overrides change MODEL or PIPELINE, so the recipe is %s, which weighs no descriptors.", recipe)
+        log.warning(
+            "The overrides change MODEL or PIPELINE, so the recipe is %s. It is weaker, and has no estimate.", recipe
+        )
     cfg = with_data(cfg, data, group=group)
-    return start_fit(cfg, validate="valid" in cfg.DATASET, budget=60 * budget, started=started)
+    validate = "valid" in cfg.DATASET
+    if two_networks and not _can_download(cfg):
+        log.warning("Without the hub, a small ResNet is trained from scratch, for its `epochs` whatever the budget.")
+        cfg = with_data(get_config(f"{recipe}_scratch", overrides), data, group=group)
+        return train(cfg, Options(parallel=parallel_keys(cfg, fleet=False), validate=validate))
+    return start_fit(cfg, validate=validate, budget=60 * budget, started=started)
+
+
+def _can_download(cfg: Config) -> bool:
+    """Whether the recipe's own networks can be had. One that the user has named fails later, with its own message."""
+    named = [str((cfg.MODEL.get(part) or {}).get("pretrained")) for part in ("backbone", "second_backbone")]
+    try:
+        return all(locate(name) for name in named if name.startswith(("facebook/dinov2-", "timm/resnet")))
+    except WeightsError as error:
+        log.warning("%s", error)
+        return False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -14,6 +15,8 @@ from toolkit.registry import DESCRIPTORS
 
 if TYPE_CHECKING:
     from paddle import nn
+
+_MOST_NETWORKS, _MOST_NUMBERS = 10, 50_000_000
 
 
 @dataclass(frozen=True)
@@ -85,4 +88,9 @@ def build_descriptors(sections: Sequence[Mapping[str, Any]], where: str) -> list
     for place, descriptor in enumerate(built):
         if not isinstance(descriptor, Descriptor):
             raise ConfigError(f"{where}.{place}: {sections[place]['name']} must be a subclass of Descriptor.")
+        if str(descriptor) in map(str, built[:place]):
+            raise ConfigError(f"{where}.{place}: {descriptor} is listed twice.")
+    networks = sum(isinstance(each, NetworkDescriptor) for each in built)
+    if networks > _MOST_NETWORKS or sum(math.prod(each.shape) for each in built) > _MOST_NUMBERS:
+        raise ConfigError(f"{where}: the limits are {_MOST_NETWORKS} networks, and {_MOST_NUMBERS:,} numbers a sample.")
     return built

@@ -17,13 +17,14 @@ _LAYOUTS = "Lay it out as DIR/<class>/* or DIR/{train,val,test}/<class>/*, or gi
 
 @DATASETS.register()
 class FolderDataset(Reader):
-    """`root/<class>/*`: all of it, only the paths in DATASET.held_out, or the rest."""
+    """`root/<class>/*`: all of it, only the paths in `held_out`, or the rest. `read_samples` picks the `part`."""
 
     def __init__(
         self,
         root: Path,
         images: bool = False,
         part: Part = "all",
+        held_out: list[str] | None = None,
         num_ensemble_views: PositiveInt = 1,
         num_spatial_crops: PositiveInt = 1,
     ) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from paddle import nn
 
-from toolkit.config.node import Config, section_at
+from toolkit.config.node import Config, section_at, with_values
 from toolkit.errors import WeightsError
 from toolkit.modeling.weights.files import is_safetensors, read_metadata
 from toolkit.modeling.weights.locate import HUB_SETTINGS, HUB_WEIGHTS
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 Settings = dict[str, Any]
 
-_MUST_AGREE = ("num_heads", "qk_scale", "epsilon", "act", "fuse_bn_relu")
+_MUST_AGREE = ("num_heads", "qk_scale", "epsilon", "act", "fuse_bn_relu", "descriptors", "channels")
 # Training adapts to a change in these, so they are not compared for `pretrained`.
 _SHOULD_AGREE = ("name", "num_seg", "shift_ratio", "attention_type", "window_size", "alpha", "spatial_strides")
 _EPSILON_TOLERANCE = 1e-5  # The usual values, from 1e-12 to 1e-5, all vanish beside a layer's variance.
@@ -68,7 +68,8 @@ def check_settings(backbone: nn.Layer, path: Path, source: object, whole_model: 
 
 
 def _with_defaults(section: Mapping[str, Any]) -> Settings:
-    return dict(json.loads(json.dumps({**BACKBONES.parameters(section["name"]).defaults, **section}, default=str)))
+    settings = {**BACKBONES.parameters(section["name"]).defaults, **with_values(section, "pretrained", lambda _: None)}
+    return dict(json.loads(json.dumps(settings, default=str)))
 
 
 def _agree(key: str, own: Settings, stated: Any) -> bool:
