@@ -18,7 +18,14 @@ from toolkit.loader.media.source import ArraySource
 from toolkit.loader.pipeline.build import build_pipeline, evaluation_rng, evaluation_views
 
 CONFIGS = Path(__file__).resolve().parents[1] / "configs"
-RECIPES = ("quickstart.yaml", "video/*.yaml", "image/*.yaml", "auto/*.yaml")
+RECIPES = (
+    "quickstart.yaml",
+    "video/*.yaml",
+    "image/*.yaml",
+    "auto/image.yaml",
+    "auto/video.yaml",
+    "auto/*_scratch.yaml",
+)
 HEADER = "| Recipe | Backbone | Input | Test views | Parameters (M) | GFLOPs a view |\n|---|---|---|--:|--:|--:|"
 
 

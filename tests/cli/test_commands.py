@@ -74,7 +74,7 @@ def test_a_fit_ends_with_its_estimate_and_its_cautions(tmp_path):
         "Validation: 5 of 10; 95% interval 23.7% to 76.3%",
         "Cross-validation: top-1 80.0%; 95% interval 70.0% to 90.0%; on groups that it has not seen",
     ]
-    assert lines[-1] == "Caution: Mind." and "unwritten" not in str(lines)
+    assert lines[-2] == "Caution: Mind." and "unwritten" not in str(lines)
 
 
 def test_onnx_runtimes_telemetry_is_off_before_it_can_load():
