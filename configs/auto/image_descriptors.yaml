@@ -1,5 +1,6 @@
 # What `reelkit --data DIR` starts from for images. It adds the descriptors that the budget pays for.
 _base_: video_descriptors.yaml
+model_name: image_descriptors
 
 MODEL:
   backbone: {descriptors: &descriptors [{name: Texture}]}

@@ -1,5 +1,5 @@
 # What `reelkit --data DIR` starts from for videos. It adds the descriptors that the budget pays for.
-model_name: descriptors
+model_name: video_descriptors
 
 MODEL:
   framework: RecognizerKernels

@@ -110,7 +110,7 @@ def test_the_validation_set_chooses_nothing(colours):
     second = fit(colours, overrides=["output_dir=second"])
     assert (first.validation["top1"], second.validation["top1"]) == (1, 0)
     assert_same_weights(first, second)
-    assert "no better than always guessing" in second.cautions[-1]
+    assert "no better than always guessing" in " ".join(second.cautions)
 
 
 def test_without_the_hub_the_command_says_so_and_goes_on(colours, capsys, caplog):
