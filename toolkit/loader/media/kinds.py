@@ -70,4 +70,5 @@ def needs_ffmpeg(path: str | os.PathLike[str]) -> bool:
 
 def _is_motion_jpeg(data: bytes) -> bool:
     """A photo may also be followed by more JPEGs: previews, or depth and gain maps that its MPF table lists."""
-    return data.count(_JPEG_AFTER_JPEG) > _MOST_PREVIEWS and b"MPF\0" not in data
+    several = data.rfind(_JPEG_AFTER_JPEG) >= 0  # Twice as fast as counting, and nearly always the whole answer.
+    return several and data.count(_JPEG_AFTER_JPEG) > _MOST_PREVIEWS and b"MPF\0" not in data
