@@ -2,10 +2,10 @@
 
 import os
 import re
-import sys
 from array import array
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 from toolkit.errors import DataError
@@ -32,7 +32,10 @@ class Listing:
     left_out: list[LeftOut] = field(default_factory=list)
 
     def of_split(self, split: str) -> "Listing":
-        rows = [row for row, own in enumerate(self.splits) if own == split]
+        part = self.take([row for row, own in enumerate(self.splits) if own == split])
+        return replace(part, left_out=self.left_out if split == self.splits[0] else [])
+
+    def take(self, rows: Sequence[int]) -> "Listing":
         return Listing(
             [self.paths[row] for row in rows],
             [self.labels[row] for row in rows],
@@ -40,7 +43,6 @@ class Listing:
             self.ranges and [self.ranges[row] for row in rows],
             self.groups and [self.groups[row] for row in rows],
             self.names and [self.names[row] for row in rows],
-            left_out=self.left_out if split == self.splits[0] else [],
         )
 
 
@@ -48,7 +50,7 @@ def read_list(
     file: Path, *, counted: bool = False, exists: Callable[[str], bool] = os.path.exists, encoding: str | None = None
 ) -> Listing:
     """With `counted`, the list may give a frame count before the label. A path that `exists` is never a title."""
-    listing, ranges = Listing(), {}
+    listing, ranges, shared = Listing(), {}, cache(canonical)  # Rows of one class share one string.
     for entry in list_entries(file, counted, exists, encoding, listing.left_out):
         if entry.range:
             ranges[len(listing.paths)] = entry.range
@@ -57,9 +59,9 @@ def read_list(
         if entry.split:
             listing.splits.append(entry.split)
         if entry.name:
-            listing.names.append(sys.intern(canonical(entry.name)))
+            listing.names.append(shared(entry.name))
         listing.paths.append(entry.path.replace("\\", "/"))
-        listing.labels.append(sys.intern(canonical(entry.label)))
+        listing.labels.append(shared(entry.label))
         listing.lines.append(entry.line)
     if not listing.paths:
         raise Unlabelled(f"{file}: it lists no samples. Each line should hold a path and a label.")

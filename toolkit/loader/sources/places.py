@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
+from typing import TypeVar
 
 from toolkit.errors import DataError
 from toolkit.loader.media.kinds import VIDEO_SUFFIXES
@@ -21,6 +22,7 @@ from toolkit.loader.sources.walk import entries
 logger = logging.getLogger(__name__)
 
 _PATHS_PROBED = 32
+_Row = TypeVar("_Row")
 
 
 def is_there(base: str, path: str) -> bool:
@@ -58,7 +60,8 @@ def search(file: Path, data_prefix: str | None, split: str | None, listing: List
     Published lists leave out the extension, the class's folder, and the split's folder, such as `train_images`.
     """
     top = next(filter(os.path.isdir, possible_bases(file, data_prefix)[:2]), str(file.parent))
-    forms, suffixes, found = list(_forms(listing)), cache(_suffixes_by_stem), {}
+    ranged, suffixes, found = bool(listing.ranges) and all(listing.ranges), cache(_suffixes_by_stem), {}
+    probed = list(_forms(listing.take(_probes(range(len(listing.paths)))), ranged))
 
     def real(base: str, path: str) -> str | None:
         if is_there(base, path):
@@ -68,9 +71,9 @@ def search(file: Path, data_prefix: str | None, split: str | None, listing: List
         return suffix and path + suffix
 
     for base in (top, *entries(top)[0]):
-        hits = [sum(bool(real(base, path)) for path in _probes(form.paths)) for form in forms]
+        hits = [sum(bool(real(base, path)) for path in form.paths) for form in probed]
         if any(hits):
-            found[base] = forms[hits.index(max(hits))]
+            found[base] = hits.index(max(hits))
         if top in found:
             break
     own = [base for base in found if split and split_named(os.path.basename(base))[0] == split]
@@ -78,7 +81,7 @@ def search(file: Path, data_prefix: str | None, split: str | None, listing: List
         raise DataError(f"{file}: its files could be those in any of {some(choices)}. Write the folder in each path.")
     if not choices:
         return None
-    base, form = choices[0], found[choices[0]]
+    base, form = choices[0], next(islice(_forms(listing, ranged), found[choices[0]], None))
     paths = [real(base, path) or path for path in form.paths]
     say_once(f"{file}: its files are found as in {os.path.join(base, paths[0])}.", logging.INFO)
     return replace(form, paths=paths), base
@@ -104,9 +107,9 @@ def point_out_loose_ends(tables: Mapping[str, Reader]) -> None:
         say_once(f"{len(rest)} files beside the listed ones are in no row, and are left out: {some(rest)}.")
 
 
-def _forms(listing: Listing) -> Iterator[Listing]:
+def _forms(listing: Listing, ranged: bool) -> Iterator[Listing]:
     forms = [replace(listing, paths=[path.lstrip("/") for path in listing.paths])]  # Places365 writes `/class/file`.
-    if listing.ranges and all(listing.ranges):  # Kinetics is handed out already cut, with the range in each name.
+    if ranged:  # Kinetics is handed out already cut, with the range in each name.
         stems = (os.path.splitext(path)[0] if names_media(path) else path for path in listing.paths)
         spans = zip(stems, filter(None, listing.ranges), strict=True)
         cut = [f"{path}_{start:06.0f}_{end:06.0f}" for path, (start, end) in spans]
@@ -124,5 +127,5 @@ def _suffixes_by_stem(folder: str) -> dict[str, str]:
     return {canonical(stem): suffix for stem, suffix in ranked if names_media(suffix)}
 
 
-def _probes(paths: Sequence[str]) -> Sequence[str]:
-    return paths[:: max(len(paths) // _PATHS_PROBED, 1)]
+def _probes(rows: Sequence[_Row]) -> Sequence[_Row]:
+    return rows[:: max(len(rows) // _PATHS_PROBED, 1)]
