@@ -18,12 +18,11 @@ _MOST_CLASSES = 200
 
 @dataclass(frozen=True)
 class Sources:
-    """`groups` numbers what stays together in a fold. They are the user's if `given`, else by a guessed `pattern`."""
+    """`groups` numbers what stays together in a fold. They are the user's if `given`, and else guessed."""
 
     groups: np.ndarray
     folds: np.ndarray
     given: bool
-    pattern: str | None
     copies_apart: bool = False
 
 
@@ -32,10 +31,10 @@ def sources_of(samples: Dataset, likeness: np.ndarray, pattern: str | None, scen
     names, labels, given = _names(samples), samples.labels, samples.samples.groups
     groups = given if given is not None else groups_by(pattern, names) if pattern else None
     if groups is not None and learnable(labels, folds := folds_of(names, labels, groups, True)).mean() > 0.5:
-        return Sources(groups, folds, given is not None, pattern)
+        return Sources(groups, folds, given is not None)
     groups, copies_apart = near_copies(likeness, labels)
     groups[: len(scenes)] = np.where(scenes < 0, groups[: len(scenes)], groups.max() + scenes + 1)
-    return Sources(groups, folds_of(names, labels, groups, False), False, None, copies_apart)
+    return Sources(groups, folds_of(names, labels, groups, False), False, copies_apart)
 
 
 class Comparison:

@@ -44,9 +44,9 @@ def start_fit(
     from toolkit.fitting.ladder import ladder_for
     from toolkit.fitting.plan import Plan
 
-    ladder = ladder_for(min(data.size), data.still, listed(cfg, "also_try"), cfg.LINEAR_FIT.get("copies"))
     if budget is None:
         return fit_kernels(cfg, target, train, valid)
+    ladder = ladder_for(min(data.size), data.still, listed(cfg, "also_try"), cfg.LINEAR_FIT.get("copies"))
     return fit_kernels(
         cfg, target, train, valid, lambda gathering: Plan(ladder, gathering, data.valid, budget, started)
     )

@@ -18,7 +18,7 @@ from toolkit.errors import WeightsError
 from toolkit.fitting.descriptors.base import Descriptor, NetworkDescriptor
 from toolkit.loader.sources.samples import Samples
 from toolkit.modeling.weights.locate import locate
-from toolkit.runtime.files import cache_home
+from toolkit.runtime.files import cache_home, sha256_of
 
 log = logging.getLogger(__name__)
 
@@ -126,8 +126,4 @@ def _digest_of_path(path: str) -> str:
     if os.path.isdir(path):  # The names of a folder's frames give their order.
         files: Sequence[Path] = sorted(file for file in Path(path).iterdir() if file.is_file())
         return digest_of(*((file.name, _digest_of_path(str(file))) for file in files))
-    digest = hashlib.sha256()
-    with open(path, "rb") as file:
-        while block := file.read(2**20):
-            digest.update(block)
-    return digest.hexdigest()
+    return sha256_of(path)

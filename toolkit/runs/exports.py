@@ -1,6 +1,5 @@
 """An export folder: its graphs, and the file that describes each."""
 
-import hashlib
 import json
 import os
 from datetime import datetime
@@ -13,6 +12,7 @@ from pydantic import AwareDatetime, BaseModel, PositiveInt, ValidationError
 from toolkit.config.data_keys import VIEW_KEYS
 from toolkit.errors import ConfigError, WeightsError
 from toolkit.runs.description import Description, Location
+from toolkit.runtime.files import sha256_of
 
 Format = Literal["paddle", "onnx"]
 
@@ -87,12 +87,7 @@ def description_name(format: Format) -> str:
 
 
 def checksums(folder: Path, format: Format) -> dict[str, str]:
-    digests = {name: hashlib.sha256() for name in FILES[format]}
-    for name, digest in digests.items():
-        with open(folder / name, "rb") as file:
-            while block := file.read(2**20):
-                digest.update(block)
-    return {name: digest.hexdigest() for name, digest in digests.items()}
+    return {name: sha256_of(folder / name) for name in FILES[format]}
 
 
 def is_export(path: Location) -> bool:

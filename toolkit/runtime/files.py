@@ -1,5 +1,6 @@
 """Where shared files live, and how a file is written so that it is whole or absent."""
 
+import hashlib
 import os
 import uuid
 from collections.abc import Iterator
@@ -8,6 +9,14 @@ from pathlib import Path
 from typing import IO, Any
 
 PARTIAL_SUFFIX = ".partial"
+
+
+def sha256_of(path: str | os.PathLike[str]) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def cache_home() -> Path:
