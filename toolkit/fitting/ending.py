@@ -16,6 +16,7 @@ from toolkit.report.of_run import write_training_report
 from toolkit.runs.folder import RunFolder
 from toolkit.runs.result import Result
 from toolkit.solver.ridge import log_loss
+from toolkit.training.calibrating import calibrate
 
 
 def training_row(logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:
@@ -39,6 +40,7 @@ def end_fit(
     (train, valid), seconds = splits, time.monotonic() - started
     scores = {"val_top1": evaluation.top1, "val_loss": evaluation.loss} if evaluation else {}
     folder.log_epoch({"epoch": 1, "lr": 0.0, **row, "samples_per_second": used / seconds, "seconds": seconds, **scores})
+    calibrate(folder, train)
     write_training_report(folder.description.config, train, evaluation, valid, unreadable=unreadable, findings=findings)
     judged = evaluation.predictions if evaluation else findings.left_out if findings else None
     result = folder.result(

@@ -1,7 +1,7 @@
 """The one place where views become scores: for validation, testing, predicting, serving and the export check."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -14,6 +14,7 @@ from toolkit.inference.runners import Outputs, open_runner
 from toolkit.loader.pipeline.inputs import Arrays, Inputs
 from toolkit.loader.pipeline.pipeline import Pipeline
 from toolkit.modeling.contract import Classifier, TakesArrays
+from toolkit.runs.calibration import Calibration
 from toolkit.runs.description import Description, Location
 from toolkit.runs.exports import description_name, is_export, open_export
 from toolkit.runtime.device import choose_device
@@ -39,6 +40,7 @@ class Engine:
     network: Network
     target: Target
     views_at_once: int = FEWEST_VIEWS_AT_ONCE
+    calibration: Calibration = field(default_factory=Calibration)
 
     def probabilities(self, samples: np.ndarray, inputs: Inputs) -> np.ndarray:
         return self._from_scores(self._mean_over_views(self.network.scores, samples, inputs))
@@ -111,7 +113,8 @@ def open_engine(weights: Location, cfg: Config, target: Target | None = None) ->
         return _export_engine(Path(weights), pipeline)
     description = Description.of_weights(weights)
     target = target or description.target_under(cfg, weights, from_data=False)
-    return eager_engine(trained_model(description.network_under(cfg), weights), target, pipeline)
+    engine = eager_engine(trained_model(description.network_under(cfg), weights), target, pipeline)
+    return replace(engine, calibration=description.calibration)
 
 
 def trained_model(network: Config, weights: Location) -> Classifier:
@@ -145,4 +148,5 @@ def _export_engine(path: Path, pipeline: Pipeline) -> Engine:
             raise WeightsError(f"{file} has {len(names)} class_names for a graph of {count} classes. Export again.")
         return outputs
 
-    return Engine(GraphNetwork(run, graph.scores_are_probabilities), Target.of(names))
+    network = GraphNetwork(run, graph.scores_are_probabilities)
+    return Engine(network, Target.of(names), calibration=Calibration.read(graph.calibration))

@@ -52,6 +52,7 @@ class Predictor:
         self._preprocessing, self._engine = Preprocessing(cfg), open_engine(weights, cfg)
         self._lock = threading.Lock()
         self.name, self.class_names = cfg.model_name, self._engine.target.class_names
+        self.calibration = self._engine.calibration
         self.takes_images = self._preprocessing.pipeline.frames == 1
 
     def predict(self, source: Input, topk: int = 5) -> list[dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from toolkit.config.classes import class_count, with_class_count
@@ -15,6 +15,7 @@ from toolkit.loader.sources.given_splits import place_of
 from toolkit.loader.splits import read_target, stated_names
 from toolkit.modeling.weights.files import read_metadata
 from toolkit.modeling.weights.locate import locate
+from toolkit.runs.calibration import Calibration
 from toolkit.target import Target
 
 Location = str | os.PathLike[str]
@@ -32,6 +33,7 @@ class Description:
 
     config: Config
     target: Target
+    calibration: Calibration = field(default_factory=Calibration)
 
     @classmethod
     def of_run(cls, cfg: Config, target: Target, found: Mapping[str, Any] | None = None) -> "Description":
@@ -53,10 +55,15 @@ class Description:
         if "DATASET" in config:
             data = _harmless(config.DATASET)
             config.DATASET = data | {split: _harmless(data[split]) for split in SPLITS if data.get(split)}
-        return cls(with_values(config, "pretrained", lambda _: None), Target.of(metadata.get("class_names")))
+        target, calibration = Target.of(metadata.get("class_names")), Calibration.read(metadata.get("calibration"))
+        return cls(with_values(config, "pretrained", lambda _: None), target, calibration)
 
     def metadata(self) -> dict[str, Any]:
-        return {"config": stated(self.config), "class_names": self.target.names}
+        return {
+            "config": stated(self.config),
+            "class_names": self.target.names,
+            "calibration": self.calibration.stored(),
+        }
 
     @property
     def trained_on(self) -> Mapping[str, Any] | None:

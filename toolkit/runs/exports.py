@@ -57,18 +57,20 @@ class ExportFile(BaseModel, protected_namespaces=()):
     class_names: list[str]
     trained_on: dict[str, Any] | None = None
     """The DATASET section of the training. Exports of the first release lack it."""
+    calibration: dict[str, Any] | None = None
 
     def description(self, with_data: bool) -> Description:
         """`with_data` gives the training's splits, with the seed and the views under which the export is served."""
         config = {**self.config, "model_name": self.model_name}
-        served = Description.from_metadata({"config": config, "class_names": self.class_names})
+        facts = {"class_names": self.class_names, "calibration": self.calibration}
+        served = Description.from_metadata({"config": config, **facts})
         if not with_data:
             return served
         split, data = served.config.get("DATASET", {}).get("test") or {}, dict(self.trained_on or {})
         if views := {key: split[key] for key in VIEW_KEYS if key in split}:
             data["test"] = (data.get("test") or {"format": "SFVideoDataset"}) | views
         config |= {"seed": split.get("seed") or 0, "DATASET": data}
-        return Description.from_metadata({"config": config, "class_names": self.class_names})
+        return Description.from_metadata({"config": config, **facts})
 
 
 def describe(weights: Location) -> Description:

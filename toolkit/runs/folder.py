@@ -7,6 +7,7 @@ import os
 import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from toolkit.config.node import with_values
 from toolkit.config.read import read_config
 from toolkit.config.write import write_config
 from toolkit.errors import JobError, ReelkitError
+from toolkit.modeling.weights.files import amend_metadata
+from toolkit.runs.calibration import Calibration
 from toolkit.runs.checkpoints import PADDLEVIDEO_STATE, STATE, WEIGHTS, Checkpoints, TrainingState, saved_files
 from toolkit.runs.description import Description
 from toolkit.runs.exports import FILES, description_name
@@ -68,6 +71,11 @@ class RunFolder:
         network = with_values(description.config.MODEL, "pretrained", self._follow)
         self.description = Description.of_run(description.config, description.target, {"MODEL": network})
         write_config(self.description.config, self.path / _CONFIG)
+
+    def keep_calibration(self, calibration: Calibration) -> None:
+        self.description = replace(self.description, calibration=calibration)
+        if (best := self.checkpoints.best_path).exists():
+            amend_metadata(best, {"calibration": calibration.stored()})
 
     def result(self, **findings: Any) -> Result:
         findings.setdefault("recipe", network_in_words(self._cfg.MODEL))

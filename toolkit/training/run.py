@@ -11,6 +11,7 @@ from toolkit.runs.description import Description
 from toolkit.runs.result import Result
 from toolkit.runtime import ranks
 from toolkit.solver.multigrid import Plan
+from toolkit.training.calibrating import calibrate
 from toolkit.training.debug import Inspector
 from toolkit.training.epochs import Epochs, open_loader
 from toolkit.training.learner import Learner, starting_model
@@ -94,6 +95,8 @@ def _conclude(loop: Loop) -> Result:
         evaluation = validator.evaluate(weights)
     train, valid = loop.epochs.loader.dataset, validator.dataset
     skipped = list(loop.monitor.unreadable.values())
+    if records.writes:
+        calibrate(records.folder, train)
     records.write_report(train, evaluation, valid, skipped)
     result = records.folder.result(
         samples=count_samples(train, valid, unreadable=len(skipped) + len(evaluation.failures if evaluation else ())),

@@ -7,6 +7,7 @@ import json
 import mmap
 import os
 import pickle
+import shutil
 import struct
 import zlib
 from collections.abc import Iterator, Mapping
@@ -50,8 +51,23 @@ def write_weights(path: FilePath, arrays: Mapping[str, np.ndarray], metadata: Ma
     with atomic_write(path, "wb") as file:
         summed = _SummingWriter(file)
         pickle.dump({name: np.asarray(array) for name, array in arrays.items()}, summed, protocol=4)
-        record = json.dumps({"version": FORMAT_VERSION, "crc32": summed.crc32, "metadata": metadata}).encode()
-        file.write(record + _FOOTER.pack(len(record), zlib.crc32(record), _MAGIC))
+        file.write(_trailer(summed.crc32, metadata))
+
+
+def amend_metadata(path: FilePath, changes: Mapping[str, Any]) -> None:
+    """Another program's file has no metadata, and stays as it is."""
+    with _opened(path) as data:
+        record, end = _record(data, path)
+    if record:
+        with atomic_write(path, "wb") as file, open(path, "rb") as old:
+            shutil.copyfileobj(old, file)
+            file.truncate(file.seek(end))
+            file.write(_trailer(record["crc32"], {**(record["metadata"] or {}), **changes}))
+
+
+def _trailer(crc32: int, metadata: Mapping[str, Any] | None) -> bytes:
+    record = json.dumps({"version": FORMAT_VERSION, "crc32": crc32, "metadata": metadata}).encode()
+    return record + _FOOTER.pack(len(record), zlib.crc32(record), _MAGIC)
 
 
 def read_metadata(path: FilePath) -> dict[str, Any] | None:

@@ -1,0 +1,39 @@
+"""What a run measures once its model is trained, and what predicting then needs beside the weights."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError
+
+from toolkit.errors import WeightsError
+
+VERSION = 1
+
+
+class Calibration(BaseModel):
+    """A part is None where the run had no way to measure it, as in weights from elsewhere."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    version: int = VERSION
+
+    clip_seconds: PositiveFloat | None = None
+    """The median length of the training clips."""
+
+    @classmethod
+    def read(cls, stored: Any) -> "Calibration":
+        version = stored.get("version") if isinstance(stored, dict) else None
+        if isinstance(version, int) and version > VERSION:
+            raise WeightsError(
+                f"The model's calibration has version {version}, and this Reelkit reads up to {VERSION}. "
+                "Upgrade Reelkit."
+            )
+        try:
+            return cls.model_validate(stored or {})
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise WeightsError(
+                f"The model's calibration is damaged at {list(fault['loc'])}: {fault['msg']}."
+            ) from error
+
+    def stored(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)

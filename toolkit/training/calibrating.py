@@ -1,0 +1,30 @@
+"""The last step of every training and fit: measures the model's `Calibration`, and stores it in the best weights."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from toolkit.errors import DataError
+from toolkit.loader.dataset import Dataset
+from toolkit.runs.calibration import Calibration
+from toolkit.runs.folder import RunFolder
+
+_CLIPS_TIMED = 32
+
+
+def calibrate(folder: RunFolder, train: Dataset) -> None:
+    folder.keep_calibration(
+        Calibration(
+            clip_seconds=clip_seconds(train),
+        )
+    )
+
+
+def clip_seconds(train: Dataset) -> float | None:
+    if train.pipeline.frames == 1:
+        return None
+    lengths = []
+    for index in np.random.default_rng(0).permutation(len(train))[:_CLIPS_TIMED].tolist():
+        with suppress(DataError), train.open(index) as source:  # Training has reported the unreadable ones.
+            lengths.append(len(source) / source.fps)
+    return round(float(np.median(lengths)), 3) if lengths else None
