@@ -8,6 +8,8 @@ from typing import ClassVar
 
 import numpy as np
 
+BACKGROUND = "(background)"
+"""The class of time in which nothing happens. It is never an event."""
 _SMALLEST_PROBABILITY = 1e-30
 
 
