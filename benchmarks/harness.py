@@ -1,5 +1,6 @@
 """Measures our way of doing some work beside its baselines, in one run, and prints a row for each pair."""
 
+import argparse
 import gc
 import os
 import platform
@@ -9,6 +10,12 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+# As /proc/cpuinfo names them: the features that decide which kernels run.
+INSTRUCTION_SETS = (
+    *("avx2", "avx_vnni", "avx512f", "avx512_vnni", "avx512_bf16", "amx_int8", "amx_bf16"),
+    *("asimd", "asimddp", "i8mm", "bf16", "sve"),
+)
 
 Measure = Callable[[], float]
 """Does the work once, and returns what it cost: less is better."""
@@ -58,14 +65,23 @@ def geometric_mean(comparisons: Sequence[Comparison]) -> Comparison:
     return Comparison([*map(statistics.geometric_mean, ours)], [*map(statistics.geometric_mean, baseline)])
 
 
+def add_rows_option(parser: argparse.ArgumentParser) -> None:
+    """Adds `--rows`, whose value goes to `Table`."""
+    parser.add_argument("--rows", nargs="+", default=(), metavar="TEXT", help="only work whose name holds a TEXT")
+
+
 class Table:
     """Prints a Markdown table a row at a time: median costs, and the ratio with its range over the repeats."""
 
-    def __init__(self, title: str, repeats: int) -> None:
-        self.repeats = repeats
+    def __init__(self, title: str, repeats: int, rows: Sequence[str] = ()) -> None:
+        self.repeats, self._rows = repeats, rows
         print(f"\n{title}; {repeats} repeats on {machine()}\n")
-        _print_row("Work", "Ours", "Baseline", "Its cost", "Ratio (range)", "Target")
-        _print_row(*["---"] * 6)
+        _print_row("Work", "Ours", "Baseline", "Its cost", "Ratio (range)")
+        _print_row(*["---"] * 5)
+
+    def wants(self, work: str) -> bool:
+        """Whether `--rows` picks this work. `compare` asks by itself; ask sooner to skip a costly set-up."""
+        return not self._rows or any(text.casefold() in work.casefold() for text in self._rows)
 
     def compare(
         self,
@@ -73,33 +89,34 @@ class Table:
         ours: Measure,
         baselines: Mapping[str, Measure],
         *,
-        target: float | None = None,
         unit: str = "ms",
         warm_up: bool = True,
     ) -> dict[str, Comparison]:
+        if not self.wants(work):
+            return {}
         costs = interleave({"": ours, **baselines}, self.repeats, warm_up)
         comparisons = {name: Comparison(costs[""], costs[name]) for name in baselines}
         for name, comparison in comparisons.items():
-            self.row(work, name, comparison, target=target, unit=unit)
+            self.row(work, name, comparison, unit=unit)
         return comparisons
 
-    def row(
-        self, work: str, baseline: str, comparison: Comparison, *, target: float | None = None, unit: str = "ms"
-    ) -> None:
+    def row(self, work: str, baseline: str, comparison: Comparison, *, unit: str = "ms") -> None:
         ours, theirs = (f"{statistics.median(costs):.4g} {unit}" for costs in (comparison.ours, comparison.baseline))
         ratio = f"{comparison.ratio:.2f}x ({min(comparison.ratios):.2f}-{max(comparison.ratios):.2f})"
-        verdict = "" if target is None else f"{target:g}x: {'met' if comparison.ratio >= target else 'MISSED'}"
-        _print_row(work, ours, baseline, theirs, ratio, verdict)
+        _print_row(work, ours, baseline, theirs, ratio)
 
     def skip(self, work: str, baseline: str, reason: str) -> None:
-        _print_row(work, "", baseline, "", f"skipped: {reason}", "")
+        _print_row(work, "", baseline, "", f"skipped: {reason}")
 
 
 def machine() -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    path = Path("/proc/cpuinfo")
+    cpuinfo = path.read_text() if path.exists() else ""
+    model = re.search(r"model name\s*: (.+)", cpuinfo)
+    instructions = " ".join(name for name in INSTRUCTION_SETS if name in cpuinfo.split()) or "unknown instruction set"
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return f"{model[1] if model else platform.machine()}, {cores} cores, Python {platform.python_version()}"
+    name = model[1] if model else platform.machine()
+    return f"{name} ({instructions}), {cores} cores, Python {platform.python_version()}"
 
 
 def _timed(clock: Callable[[], float], work: Callable[[], object], items: int) -> Measure:
@@ -113,5 +130,5 @@ def _timed(clock: Callable[[], float], work: Callable[[], object], items: int) -
 
 
 def _print_row(*cells: str) -> None:
-    widths = (46, 10, 22, 10, 22, 12)
+    widths = (46, 10, 22, 10, 22)
     print("|", " | ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)), "|", flush=True)

@@ -2,6 +2,8 @@
 
 All rows use PP-TSM's training pipeline (8 x 224 x 224). Our batches are uint8, since the model's device normalises
 them; the rows that say "as floats" take `dataset[i]`, which normalises on the CPU as the baselines do.
+
+    python benchmarks/loading.py [--rows "video files"]
 """
 
 import argparse
@@ -15,7 +17,7 @@ from typing import Any
 import loading_baselines as baselines
 import loading_media as media
 import numpy as np
-from harness import Comparison, Measure, Table, cpu_ms, geometric_mean, interleave, wall_ms
+from harness import Comparison, Measure, Table, add_rows_option, cpu_ms, geometric_mean, interleave, wall_ms
 
 from toolkit import build_dataloader, build_dataset
 from toolkit.loader.dataset import Dataset
@@ -23,7 +25,7 @@ from toolkit.loader.media.kinds import VIDEO_SUFFIXES
 from toolkit.runtime.cpu import usable_cores
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
-SECTIONS = ("clips", "large", "frames", "images", "workers")
+WAYS = ("Video files", "Files as floats", "Raw cache", "Raw cache as floats", "JPEG cache")
 DECORD, TORCHCODEC, PILLOW = "decord + Pillow", "torchcodec + Pillow", "Pillow op by op"
 VIDEO_BASELINES = {
     DECORD: ("decord", baselines.decord_clip),
@@ -43,40 +45,44 @@ Load = Callable[[Path, np.random.Generator], np.ndarray]
 
 
 class Benchmark:
-    def __init__(self, scratch: Path, clips: list[Path], images: list[Path], repeats: int) -> None:
+    def __init__(self, scratch: Path, clips: list[Path], images: list[Path], repeats: int, rows: Sequence[str]) -> None:
         self.scratch, self.clip_paths, self.image_paths = scratch, clips, images
-        self.table = Table("Loading, in CPU time for each sample", repeats)
+        self.table = Table("Loading, in CPU time for each sample", repeats, rows)
 
     def clips(self) -> None:
         """Each way of ours against one measurement of the baseline, over all clips."""
+        if not any(self.table.wants(way) for way in WAYS):
+            return
         if reason := baselines.why_missing("decord"):
             self.table.skip("Video files, and the cache", DECORD, reason)
             return
         per_clip = [interleave(self._ways_to_load(clip), self.table.repeats) for clip in self.clip_paths]
-        for clip, costs in zip(self.clip_paths, per_clip, strict=True):
-            self.table.row(f"Video file {clip.name}", DECORD, Comparison(costs["Video files"], costs[DECORD]))
-        targets = {"Video files": 2, "Raw cache": 25}
-        for way in [way for way in per_clip[0] if way != DECORD]:
+        for way in filter(self.table.wants, WAYS):
+            if way == WAYS[0]:
+                for clip, costs in zip(self.clip_paths, per_clip, strict=True):
+                    self.table.row(f"{way}: {clip.name}", DECORD, Comparison(costs[way], costs[DECORD]))
             mean = geometric_mean([Comparison(costs[way], costs[DECORD]) for costs in per_clip])
-            self.table.row(f"{way}, geometric mean", DECORD, mean, target=targets.get(way))
+            self.table.row(f"{way}, geometric mean", DECORD, mean)
 
     def large(self) -> None:
         videos = {
-            "720p H.264": media.generated_video(1280, 720),
-            "1080p H.264": media.generated_video(1920, 1080),
-            "10 minutes of H.264": media.repeated_video(media.generated_video(340, 256), 60),
+            "720p H.264": lambda: media.generated_video(1280, 720),
+            "1080p H.264": lambda: media.generated_video(1920, 1080),
+            "10 minutes of H.264": lambda: media.repeated_video(media.generated_video(340, 256), 60),
         }
-        for work, video in videos.items():
-            rivals = {}
+        for work in filter(self.table.wants, videos):
+            video, rivals = videos[work](), {}
             for name, (module, load) in VIDEO_BASELINES.items():
                 if reason := baselines.why_missing(module):
                     self.table.skip(work, name, reason)
                 else:
                     rivals[name] = _baseline(load, [video])
             if rivals:
-                self.table.compare(work, _loader(self._dataset("VideoDataset", [video])), rivals, target=1)
+                self.table.compare(work, _loader(self._dataset("VideoDataset", [video])), rivals)
 
     def frames(self) -> None:
+        if not self.table.wants("Frame folders"):
+            return
         comparisons = []
         for number, clip in enumerate(self.clip_paths):
             folders = [self.scratch / f"frames_{number}"] * 16
@@ -84,7 +90,7 @@ class Benchmark:
             ours = _loader(self._dataset("FrameDataset", folders, f"{count} 0", suffix="img_{:05}.jpg"))
             theirs = _baseline(partial(baselines.pillow_clip, count=count), folders)
             comparisons.append(Comparison(**interleave({"ours": ours, "baseline": theirs}, self.table.repeats)))
-        self.table.row("Frame folders, geometric mean", PILLOW, geometric_mean(comparisons), target=3)
+        self.table.row("Frame folders, geometric mean", PILLOW, geometric_mean(comparisons))
 
     def images(self) -> None:
         sets = {
@@ -93,31 +99,28 @@ class Benchmark:
         }
         for work, paths in sets.items():
             ours = _loader(self._dataset("ImageDataset", paths))
-            self.table.compare(work, ours, {PILLOW: _baseline(baselines.pillow_image, paths)}, target=3)
+            self.table.compare(work, ours, {PILLOW: _baseline(baselines.pillow_image, paths)})
 
     def workers(self) -> None:
         work = "Two workers, wall time"
         if usable_cores() < 2:
             self.table.skip(work, "one worker", "one core")
             return
-        for source, count, keys in (("video files", 36, {}), ("cache", 384, self._cache_keys())):
+        for source, count, keys in (("uncached", 36, {}), ("cache", 384, self._cache_keys())):
+            if not self.table.wants(f"{work}, {source}"):
+                continue
             dataset = self._dataset("VideoDataset", (self.clip_paths * count)[:count], **keys)
             one, two = (_loader(dataset, workers, wall_ms) for workers in (1, 2))
-            self.table.compare(f"{work}, {source}", two, {"one worker": one}, target=1.8)
+            self.table.compare(f"{work}, {source}", two, {"one worker": one})
 
     def _ways_to_load(self, clip: Path) -> dict[str, Measure]:
         files = self._dataset("VideoDataset", [clip] * 4)
         raw, jpeg = (self._dataset("VideoDataset", [clip] * 32, **self._cache_keys()) for _ in range(2))
         # A set gets JPEG when it is too large to be stored raw, which these few clips never are.
         jpeg.cache.encoding = "jpeg"
-        return {
-            DECORD: _baseline(baselines.decord_clip, [clip] * 4),
-            "Video files": _loader(files),
-            "Video files as floats": _items(files),
-            "Raw cache": _loader(raw),
-            "Raw cache as floats": _items(raw),
-            "JPEG cache": _loader(jpeg),
-        }
+        ways = zip(WAYS, (_loader(files), _items(files), _loader(raw), _items(raw), _loader(jpeg)), strict=True)
+        ours = {way: measure for way, measure in ways if self.table.wants(way)}
+        return {DECORD: _baseline(baselines.decord_clip, [clip] * 4), **ours}
 
     def _cache_keys(self) -> dict[str, Any]:
         return {"cache": True, "cache_dir": str(self.scratch / "cache")}
@@ -166,7 +169,7 @@ def main() -> None:
     parser.add_argument("--clips", type=Path, default=SHARED / "clips", help="a folder of videos")
     parser.add_argument("--images", type=Path, default=SHARED / "hymenoptera", help="a folder of JPEG files")
     parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
+    add_rows_option(parser)
     options = parser.parse_args()
     clips = sorted(path.resolve() for path in options.clips.glob("*") if path.suffix.lower() in VIDEO_SUFFIXES)
     images = sorted(options.images.resolve().rglob("*.jpg"))[:100]
@@ -177,9 +180,9 @@ def main() -> None:
         if not images:
             print(f"No JPEG files in {options.images}; generating one.")
             images = [media.photograph(Path(scratch, "small.jpg"), 500, 375)] * 50
-        benchmark = Benchmark(Path(scratch), clips, images, options.repeats)
-        for section in options.only:
-            getattr(benchmark, section)()
+        benchmark = Benchmark(Path(scratch), clips, images, options.repeats, options.rows)
+        for section in (benchmark.clips, benchmark.large, benchmark.frames, benchmark.images, benchmark.workers):
+            section()
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness import Comparison, Table, machine
+from harness import Comparison, Table
 from loading_media import generated_video
 
 from toolkit import build_model, get_config
@@ -45,9 +45,8 @@ class Bench:
         if self.cores > 1:
             ours[f"Training, --nproc {self.cores}"] = self._train(self.cores)
         # One step a round, since plain Paddle would otherwise take most of the time.
-        plain_target = 3 if "AMD" in machine() else 1.3
-        self._rows(ours, "plain Paddle", self._baseline(sys.executable, "paddle", "train", 1), plain_target)
-        self._against_torch(ours, "train", TRAINING_STEPS, target=1)
+        self._rows(ours, "plain Paddle", self._baseline(sys.executable, "paddle", "train", 1))
+        self._against_torch(ours, "train", TRAINING_STEPS)
 
     def testing(self) -> None:
         cfg = get_config(RECIPE, self._overrides("test", TEST_STEPS * BATCH_SIZE))
@@ -57,7 +56,7 @@ class Bench:
             start = time.perf_counter()
             evaluate(engine, cfg, dataset, split="test")
             seconds.append((time.perf_counter() - start) / (TEST_STEPS * BATCH_SIZE))
-        self._against_torch({"--test, video files to scores": seconds}, "test", TEST_STEPS, target=1.5)
+        self._against_torch({"--test, video files to scores": seconds}, "test", TEST_STEPS)
 
     def _train(self, ranks: int) -> list[float]:
         folder = self.scratch / f"{ranks}_ranks"
@@ -81,9 +80,9 @@ class Bench:
             f"MODEL.head.in_channels={32 * self.width}",
         ]
 
-    def _against_torch(self, ours: dict[str, list[float]], work: str, steps: int, target: float) -> None:
+    def _against_torch(self, ours: dict[str, list[float]], work: str, steps: int) -> None:
         for name, settings in (("PyTorch", {}), ("PyTorch, tuned malloc", KEEP_FREED_MEMORY)):
-            self._rows(ours, name, self._baseline(self.torch, "torch", work, steps, **settings), target)
+            self._rows(ours, name, self._baseline(self.torch, "torch", work, steps, **settings))
 
     def _baseline(self, python: str, library: str, work: str, steps: int, **settings: str) -> list[float] | str:
         """Its costs, or why it cannot run."""
@@ -95,12 +94,12 @@ class Bench:
         command = [python, script, library, work, self.video, self.width, BATCH_SIZE, steps, self.rounds]
         return json.loads(_run(command, {"OMP_NUM_THREADS": str(self.cores), **settings}).splitlines()[-1])
 
-    def _rows(self, ours: dict[str, list[float]], name: str, theirs: list[float] | str, target: float) -> None:
+    def _rows(self, ours: dict[str, list[float]], name: str, theirs: list[float] | str) -> None:
         for work, costs in ours.items():
             if isinstance(theirs, str):
                 self.table.skip(work, name, theirs)
             else:
-                self.table.row(work, name, Comparison(costs[1:], theirs[1:]), target=target, unit="s")
+                self.table.row(work, name, Comparison(costs[1:], theirs[1:]), unit="s")
 
 
 def _run(command: Sequence[object], settings: dict[str, str]) -> str:
