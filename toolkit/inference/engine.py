@@ -1,6 +1,7 @@
 """The one place where views become scores: for validation, testing, predicting, serving and the export check."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
@@ -11,6 +12,8 @@ from toolkit.config.node import Config
 from toolkit.errors import ConfigError, WeightsError
 from toolkit.inference.preprocessing import Preprocessing
 from toolkit.inference.runners import Outputs, open_runner
+from toolkit.loader.media.stream import Frame
+from toolkit.loader.pipeline.by_moment import MomentOp, See
 from toolkit.loader.pipeline.inputs import Arrays, Inputs
 from toolkit.loader.pipeline.pipeline import Pipeline
 from toolkit.modeling.contract import Classifier, TakesArrays
@@ -34,6 +37,22 @@ class Network(Protocol):
 
 
 @dataclass
+class MomentNetwork:
+    """A model in two parts: frozen networks that `see` single moments, and the `rest`, which takes pooled rows."""
+
+    op: MomentOp
+    see: See
+    rest: Network
+    gives_probabilities = False
+
+    def scores(self, views: np.ndarray, inputs: Inputs) -> np.ndarray:
+        return self.rest.scores(self.op.rows(views, self.see), self.op.row)
+
+    def features(self, views: np.ndarray, inputs: Inputs) -> np.ndarray:
+        return self.rest.features(self.op.rows(views, self.see), self.op.row)
+
+
+@dataclass
 class Engine:
     """Its methods take `[samples, views, ...]`, and give a row for each sample."""
 
@@ -52,6 +71,23 @@ class Engine:
         """What an exported graph must give."""
         scores = self._mean_over_views(self.network.scores, samples, inputs)
         return Outputs(self._from_scores(scores), scores, self.features(samples, inputs))
+
+    def follow(self, frames: Iterable[Frame], lock: AbstractContextManager) -> Iterator[tuple[float, np.ndarray]]:
+        """The start and the probabilities of each moment, if the pipeline works `by_moment`.
+
+        The model runs under `lock`, which is free while a frame is awaited.
+        """
+        network = self.network
+        assert isinstance(network, MomentNetwork)
+
+        def see(pictures: np.ndarray) -> np.ndarray:
+            with lock:
+                return network.see(pictures)
+
+        for start, row in network.op.follow(frames, see):
+            with lock:
+                scores = network.rest.scores(row[None], network.op.row)
+            yield start, self._from_scores(scores.astype(np.float64))[0]
 
     def _from_scores(self, scores: np.ndarray) -> np.ndarray:
         return scores if self.network.gives_probabilities else self.target.probabilities(scores)

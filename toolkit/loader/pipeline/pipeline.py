@@ -12,6 +12,7 @@ import numpy as np
 from toolkit.errors import ConfigError, ReelkitError
 from toolkit.loader.media.choices import say_once
 from toolkit.loader.media.source import ArraySource, FrameSource
+from toolkit.loader.pipeline.by_moment import MomentOp
 from toolkit.loader.pipeline.draft import Draft
 from toolkit.loader.pipeline.inputs import Clip, ClipShape, Inputs, Pixels
 from toolkit.loader.pipeline.op import GeometryOp, Op, Outline, PixelOp
@@ -72,6 +73,7 @@ class Pipeline:
         """The longest short side of a source that still adds detail, if there is a limit."""
         self.pixel_ops = [op.name for op in ops if isinstance(op, PixelOp | UserOp)]
         """The ops that `plan` cannot describe."""
+        self.by_moment: MomentOp | None = next((op for op in ops if isinstance(op, MomentOp)), None)
         end = max((place for place, op in enumerate(ops, 1) if _may_resize(op)), default=len(ops))
         self._samples = outline.sampled or any(isinstance(op, UserOp) and op.before_sampling for op in ops)
         self._steps = [*ops[:end], _FitToShape(), *ops[end:]]
