@@ -1,34 +1,40 @@
 """A trained model or an export, ready to classify."""
 
-import os
+import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
-from PIL.Image import Image
 
 from toolkit.config.node import Config
-from toolkit.errors import ConfigError, DataError, WeightsError
+from toolkit.errors import ConfigError
 from toolkit.inference.engine import open_engine
+from toolkit.inference.event_rules import untuned
+from toolkit.inference.events import Event, Scored, clock_of, with_events
+from toolkit.inference.opening import Input, Recording, as_source, as_stream, only_flows
 from toolkit.inference.preprocessing import Preprocessing
 from toolkit.inference.stored_config import model_config
+from toolkit.inference.watcher import Watcher
 from toolkit.inference.windows import check_window, excerpts, windows_of
-from toolkit.loader.media.images import frames_of
-from toolkit.loader.media.source import ArraySource, FrameSource, VideoSource
-from toolkit.loader.media.video import VideoReader
+from toolkit.loader.media.source import FrameSource
 from toolkit.loader.pipeline.inputs import Inputs
+from toolkit.runs.calibration import EventSettings
 from toolkit.runs.description import Location
 
-Input = Location | np.ndarray | Sequence[np.ndarray] | Image | Sequence[Image] | FrameSource | VideoReader
+log = logging.getLogger(__name__)
+
+_FALLBACK_WINDOW, _IMAGE_WINDOW = 2.0, 1.0
+_LONG = 3  # Times the training clips' length.
+_USUAL_CLIP = 10.0  # Of Kinetics, on which most weights from elsewhere were trained.
 
 
 class Predictor:
     """Classifies as --test does. Threads may share one.
 
     A source is the path of a video, an image or a frame folder, an open VideoReader, a PIL image or a list
-    of them, or uint8 RGB frames.
+    of them, or uint8 RGB frames in an array, a list or an iterator. `fps` gives the rate of frames that have none.
 
     Args:
         weights: A .pdparams file, or an export.
@@ -50,59 +56,138 @@ class Predictor:
     ) -> None:
         cfg = model_config(weights, config, overrides, trust_imports)
         self._preprocessing, self._engine = Preprocessing(cfg), open_engine(weights, cfg)
-        self._lock = threading.Lock()
+        self._watcher, self._has_warned = Watcher(self._preprocessing, self._engine, threading.Lock()), False
         self.name, self.class_names = cfg.model_name, self._engine.target.class_names
         self.calibration = self._engine.calibration
         self.takes_images = self._preprocessing.pipeline.frames == 1
 
-    def predict(self, source: Input, topk: int = 5) -> list[dict[str, Any]]:
+    @property
+    def window(self) -> float | None:
+        """The seconds that the model is used to seeing at once, if it records them."""
+        events, clip = self.calibration.events, self.calibration.clip_seconds
+        return events.window if events and not (self._watcher.moments and clip) else clip
+
+    def is_long(self, seconds: float) -> bool:
+        """Whether a video is so much longer than the training clips that one answer for all of it would mislead."""
+        return not self.takes_images and seconds > _LONG * (self.window or _USUAL_CLIP)
+
+    def default_window(self) -> float:
+        if self.window is None and not self.takes_images and not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "The model does not record how long its training clips were, so the window is %g s. "
+                "If they were much longer or shorter, give their length with --window.",
+                _FALLBACK_WINDOW,
+            )
+        return self.window or (_IMAGE_WINDOW if self.takes_images else _FALLBACK_WINDOW)
+
+    def event_settings(self, window: float | None = None, stride: float | None = None) -> EventSettings:
+        """The stored settings with these changes, or the defaults for a model that was trained on clips."""
+        check_window(window, stride)
+        if (stored := self.calibration.events) is None:
+            return untuned(window or self.default_window(), stride)
+        step = stride or (window * stored.step / stored.window if window else stored.step)
+        length = window or (max(stored.window, step) if self._watcher.moments else stored.window)
+        return stored.model_copy(update={"window": length, "step": step})
+
+    def predict(self, source: Input, topk: int = 5, *, fps: float | None = None) -> list[dict[str, Any]]:
         """The `topk` likeliest classes, best first, each as `{"id", "name", "score"}`."""
-        if topk < 1:
-            raise ConfigError(f"topk is {topk}; ask for at least 1 class.")
-        probabilities = self.probabilities(source)
+        _check_topk(topk)
+        return self.top(self.probabilities(source, fps=fps), topk)
+
+    def top(self, probabilities: np.ndarray, topk: int = 5) -> list[dict[str, Any]]:
+        _check_topk(topk)
         best = np.argsort(-probabilities, kind="stable")[:topk].tolist()
         return [{"id": id, "name": self.class_names[id], "score": round(float(probabilities[id]), 6)} for id in best]
 
-    def probabilities(self, source: Input) -> np.ndarray:
+    def probabilities(self, source: Input, *, fps: float | None = None) -> np.ndarray:
         """The probability of every class, by id."""
-        return self._run(self._engine.probabilities, source)
+        return self._run(self._engine.probabilities, source, fps)
 
-    def embed(self, source: Input) -> np.ndarray:
+    def embed(self, source: Input, *, fps: float | None = None) -> np.ndarray:
         """The float32 vector that the classifier is given, averaged over the views."""
-        return self._run(self._engine.features, source)
+        return self._run(self._engine.features, source, fps)
 
     def timeline(
-        self, source: Input, window: float, stride: float | None = None, topk: int = 5
+        self,
+        source: Recording,
+        window: float | None = None,
+        stride: float | None = None,
+        topk: int = 5,
+        *,
+        fps: float | None = None,
     ) -> Iterator[dict[str, Any]]:
-        """`{"start", "end", "top"}` for `window` seconds every `stride`, each as soon as it is decoded."""
+        """`{"start", "end", "top"}` for `window` seconds every `stride`, each as soon as it is decoded.
+
+        The window defaults to the model's own, and the stride to the window. `source` and `fps` are as for `events`.
+        """
         check_window(window, stride)
-        with self.open(source) as whole:
+        window = window or self.default_window()
+        if self._watcher.moments or only_flows(source):
+            for scored in self._scores(source, fps, window, stride or window):
+                top = self.top(scored.probabilities, topk)
+                yield {"start": scored.start, "end": scored.end, "top": top, **clock_of(scored.clock)}
+            return
+        with as_source(source, fps, self._preprocessing) as whole:
             windows = windows_of(whole.times, whole.fps, window, stride)
             for span, excerpt in excerpts(whole, windows, self._preprocessing.frames_read):
                 yield {"start": span.start, "end": span.end, "top": self.predict(excerpt, topk)}
 
-    def _run(self, function: Callable[[np.ndarray, Inputs], np.ndarray], source: Input) -> np.ndarray:
-        with self.open(source) as opened:
-            clip = self._preprocessing.clip(opened)
-        with self._lock:
-            row: np.ndarray = function(clip.pixels[None], clip.inputs)[0]
-        if not np.isfinite(row).all():
-            raise WeightsError(
-                f"The model's output for {opened.path} is NaN or infinite. Check that the weights' run did not diverge."
-            )
-        return row
+    def events(
+        self,
+        source: Recording,
+        window: float | None = None,
+        stride: float | None = None,
+        *,
+        threshold: float | None = None,
+        alarm: Sequence[str] | None = None,
+        fps: float | None = None,
+    ) -> Iterator[dict[str, Any]]:
+        """`{"start", "end", "name", "score"}` for each event, as soon as it has ended. A live one also has `clock`.
 
-    def open(self, source: Any) -> AbstractContextManager[FrameSource]:
+        Args:
+            source: Whatever `predict` takes, a URL, `camera:0`, `-` for standard input, or an iterator of frames.
+            window, stride: Seconds, in place of the model's own.
+            threshold: The probability that a class must reach, in place of the stored thresholds.
+            alarm: The names of the only classes that are events.
+            fps: The frame rate of arrays, frame folders and iterators. An iterator needs it; the others default to 30.
+
+        Example:
+            >>> for event in Predictor("output/falls/export").events("rtsp://camera/live", alarm=["fall"]):
+            ...     print(event["start"], event["name"])
+        """
+        found = self.watch(source, window, stride, threshold=threshold, alarm=alarm, fps=fps)
+        return (each.line() for each in found if isinstance(each, Event) and each.ended)
+
+    def watch(
+        self,
+        source: Recording,
+        window: float | None = None,
+        stride: float | None = None,
+        *,
+        threshold: float | None = None,
+        alarm: Sequence[str] | None = None,
+        fps: float | None = None,
+    ) -> Iterator[Scored | Event]:
+        """The pass behind `events`: every window's scores, and each event both when it has begun and when it ends."""
+        rule = self._watcher.rule(self.event_settings(window, stride), threshold, alarm)
+        return with_events(self._scores(source, fps, rule.settings.window, rule.settings.step), rule)
+
+    def _scores(self, source: Recording, fps: float | None, window: float, step: float) -> Iterator[Scored]:
+        with as_stream(source, fps, self._preprocessing) as stream:
+            yield from self._watcher.scores(stream, window, step)
+
+    def _run(
+        self, function: Callable[[np.ndarray, Inputs], np.ndarray], source: Input, fps: float | None
+    ) -> np.ndarray:
+        with self.open(source, fps) as opened:
+            return self._watcher.run(function, opened)
+
+    def open(self, source: Input, fps: float | None = None) -> AbstractContextManager[FrameSource]:
         """What the caller has opened, the caller closes."""
-        if isinstance(source, str | os.PathLike):
-            return self._preprocessing.open(source)
-        if isinstance(source, VideoReader):
-            return nullcontext(VideoSource(source))
-        images = source if isinstance(source, list | tuple) else [source]
-        if all(isinstance(image, Image) for image in images):
-            return ArraySource(frames_of(images))
-        if isinstance(source, np.ndarray | list | tuple):
-            return ArraySource(source)
-        if FrameSource in type(source).__mro__:
-            return nullcontext(source)
-        raise DataError(f"Cannot classify a {type(source).__name__}. Give a path, a PIL image, or uint8 RGB frames.")
+        return as_source(source, fps, self._preprocessing)
+
+
+def _check_topk(topk: int) -> None:
+    if topk < 1:
+        raise ConfigError(f"topk is {topk}; ask for at least 1 class.")

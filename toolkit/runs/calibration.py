@@ -1,12 +1,29 @@
 """What a run measures once its model is trained, and what predicting then needs beside the weights."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, ValidationError
 
 from toolkit.errors import WeightsError
 
 VERSION = 1
+
+
+class EventSettings(BaseModel):
+    """How scores over time become events. Times are in seconds."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    window: PositiveFloat
+    step: PositiveFloat
+    smoothing: Annotated[float, Field(ge=0)] = 0
+    """How far to each side the windows are averaged."""
+    shortest: Annotated[float, Field(ge=0)] = 0
+    """The shortest event, and the shortest pause between two of one class."""
+    thresholds: list[Annotated[float, Field(ge=0, le=1)]] | None = None
+    """By class id. Without them the likeliest class is taken."""
+    alarms: list[NonNegativeInt] | None = None
+    """The ids of the only classes that are events."""
 
 
 class Calibration(BaseModel):
@@ -18,6 +35,8 @@ class Calibration(BaseModel):
 
     clip_seconds: PositiveFloat | None = None
     """The median length of the training clips."""
+    events: EventSettings | None = None
+    """Of a model that was trained on time ranges."""
 
     @classmethod
     def read(cls, stored: Any) -> "Calibration":

@@ -1,0 +1,88 @@
+"""Which classes count as happening, given a model's stored settings and the user's wishes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from toolkit.errors import ConfigError, WeightsError
+from toolkit.runs.calibration import EventSettings
+from toolkit.target import BACKGROUND
+
+_SHORTEST_STEP = 0.25
+_MOST_REACH = 100
+
+
+def untuned(window: float, step: float | None = None) -> EventSettings:
+    """Each window is averaged with its two neighbours, which outvote what one sees where two actions meet."""
+    step = step or min(max(window / 2, _SHORTEST_STEP), window)
+    return EventSettings(window=window, step=step, smoothing=step if step < window else 0, shortest=window / 2)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A class that is `alone` is active whenever it reaches its threshold. Any other must also be the likeliest.
+
+    The background competes only while there are no thresholds. Only the classes that are `told` make events.
+    """
+
+    settings: EventSettings
+    names: Sequence[str]
+    thresholds: np.ndarray | None
+    alone: np.ndarray
+    told: np.ndarray
+    lag: float = 0.0
+    """The seconds after a window that its scores depend on."""
+
+    @classmethod
+    def of(
+        cls,
+        settings: EventSettings,
+        names: Sequence[str],
+        several: bool,
+        threshold: float | None = None,
+        alarm: Sequence[str] | None = None,
+        lag: float = 0.0,
+    ) -> "Rule":
+        """`several` says that the classes do not exclude each other. `threshold` and `alarm` override the settings."""
+        ids, stored = np.arange(len(names)), settings.thresholds
+        if len(stored or names) != len(names) or max(settings.alarms or [0]) >= len(names):
+            raise WeightsError(f"The model's calibration is damaged: its events do not fit its {len(names)} classes.")
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise ConfigError(f"The threshold is {threshold}; give a probability from 0 to 1.")
+        chosen = settings.alarms if alarm is None else alarm_ids(alarm, names)
+        told = np.isin(ids, chosen) if chosen else np.array([name != BACKGROUND for name in names])
+        alone = np.isin(ids, (settings.alarms if threshold is None else chosen) or []) | several
+        if threshold is None and stored is None and not several:
+            return cls(settings, names, None, np.zeros_like(told), told, lag)
+        thresholds = np.broadcast_to((stored or 0.5) if threshold is None else threshold, len(names))
+        return cls(settings, names, thresholds, alone, told, lag)
+
+    @cached_property
+    def reach(self) -> int:
+        """How many windows on each side are averaged with a window."""
+        return math.floor(min(self.settings.smoothing / self.settings.step + 1e-6, _MOST_REACH))
+
+    def active(self, smoothed: np.ndarray) -> np.ndarray:
+        """From `[windows, classes]` of probabilities to the same of booleans."""
+        ids = np.arange(len(self.names))
+        if self.thresholds is None:
+            return np.asarray(self.told & (smoothed.argmax(axis=1)[:, None] == ids))
+        likeliest = np.where(self._competes, smoothed, -1).argmax(axis=1)[:, None] == ids
+        return np.asarray(self.told & (smoothed >= self.thresholds) & (self.alone | likeliest))
+
+    def speaks_until(self, start: float | np.ndarray, end: float | np.ndarray) -> np.ndarray:
+        return np.minimum((start + end + self.settings.step) / 2, end)
+
+    @cached_property
+    def _competes(self) -> np.ndarray:
+        return np.array([name != BACKGROUND for name in self.names])
+
+
+def alarm_ids(alarm: Sequence[str], names: Sequence[str]) -> list[int]:
+    wanted, known = [alarm] if isinstance(alarm, str) else list(alarm), [name for name in names if name != BACKGROUND]
+    if unknown := [name for name in wanted if name not in known] or not wanted:
+        raise ConfigError(f"The alarm names {unknown if wanted else 'no class'}, but the classes are {known!r:.400}.")
+    return sorted({names.index(name) for name in wanted})

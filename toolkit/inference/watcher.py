@@ -1,0 +1,109 @@
+"""Scores a stream over time. Predicting, testing and the tuning of events all go through here."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from toolkit.errors import WeightsError
+from toolkit.inference.engine import Engine
+from toolkit.inference.event_rules import Rule
+from toolkit.inference.events import Scored
+from toolkit.inference.keeping_up import frames_kept, windows_kept
+from toolkit.inference.preprocessing import Preprocessing
+from toolkit.inference.sliding import Stretch, frames_of, slide
+from toolkit.inference.streams import HeldFrames
+from toolkit.loader.media.excerpt import SLACK
+from toolkit.loader.media.source import FrameSource
+from toolkit.loader.media.stream import Frame, FrameStream
+from toolkit.loader.pipeline.by_moment import MomentOp
+from toolkit.loader.pipeline.inputs import Inputs
+from toolkit.runs.calibration import EventSettings
+
+_MOST_BYTES_HELD = 2**29
+_USUAL_FPS, _MOST_FPS, _MOST_FRAMES_PLANNED = 30, 240, 10_000
+
+
+@dataclass
+class Watcher:
+    """The model runs under `lock`."""
+
+    preprocessing: Preprocessing
+    engine: Engine
+    lock: AbstractContextManager = field(default_factory=nullcontext)
+
+    @property
+    def moments(self) -> MomentOp | None:
+        return self.preprocessing.pipeline.by_moment
+
+    @property
+    def lag(self) -> float:
+        return self.moments.lag if self.moments else 0.0
+
+    def rule(self, settings: EventSettings, threshold: float | None = None, alarm: Sequence[str] | None = None) -> Rule:
+        return Rule.of(settings, self.engine.target.class_names, False, threshold, alarm, self.lag)
+
+    def run(self, function: Callable[[np.ndarray, Inputs], np.ndarray], source: FrameSource) -> np.ndarray:
+        """One of the engine's methods, on one clip."""
+        clip = self.preprocessing.clip(source)
+        with self.lock:
+            return _finite(function(clip.pixels[None], clip.inputs)[0], source.path)
+
+    def scores(self, stream: FrameStream, window: float, step: float) -> Iterator[Scored]:
+        """Each frame is decoded once, and for a model that works by moments also described once."""
+        if op := self.moments:
+            for stretch in slide(self._moments(stream, op), window, step, op.step):
+                yield _scored(stretch, np.mean([moment.pixels for moment in stretch.frames], axis=0))
+            return
+        size, rate = self._size_and_rate(stream, window, step)
+        stretches = slide(frames_of(stream, size, rate), window, step, 1 / min(rate or math.inf, stream.fps))
+        for stretch in windows_kept(stream, stretches):
+            held = HeldFrames(stretch.frames, stream.path, stream.size, stream.fps)
+            yield _scored(stretch, self.run(self.engine.probabilities, held))
+
+    def _size_and_rate(self, stream: FrameStream, window: float, step: float) -> tuple[tuple[int, int], float | None]:
+        """Frames are held no larger than the pipeline makes them, and fewer of them only if memory demands it."""
+        count = math.ceil(min(window * _USUAL_FPS, _MOST_FRAMES_PLANNED))
+        blanks = [Frame(number / _USUAL_FPS, np.empty(0)) for number in range(count)]
+        pipeline, probe = self.preprocessing.pipeline, HeldFrames(blanks, stream.path, stream.size, _USUAL_FPS)
+        shrink = 1.0 if pipeline.pixel_ops else max(self.preprocessing.frames_read(probe)[1], 1.0)
+        width, height = (max(round(side / shrink), 1) for side in stream.size)
+        rate = 2 / min(window, step) if pipeline.frames == 1 else _MOST_BYTES_HELD / (3 * width * height * window)
+        return (width, height), rate if rate < _MOST_FPS else None
+
+    def _moments(self, stream: FrameStream, op: MomentOp) -> Iterator[Frame]:
+        """Frames that hold a moment's probabilities in place of pixels, so that windows slide over them too."""
+        entered: deque[Frame] = deque()
+
+        def noted(frames: Iterable[Frame]) -> Iterator[Frame]:
+            for frame in frames:
+                entered.append(frame)
+                yield frame
+
+        frames = frames_kept(stream, frames_of(stream, op.frame_size(stream.size), op.rate))
+        for start, probabilities in self.engine.follow(noted(frames), self.lock):
+            own = []
+            while entered and entered[0].time < start + op.step - SLACK:
+                own.append(entered.popleft())
+            clock = _clock_at(start, own[-1]) if own else None
+            yield Frame(start, _finite(probabilities, stream.path), clock, any(frame.after_gap for frame in own))
+
+
+def _scored(stretch: Stretch, probabilities: np.ndarray) -> Scored:
+    clock = _clock_at(stretch.start, stretch.frames[-1])
+    return Scored(stretch.start, stretch.end, probabilities, clock, stretch.after_gap)
+
+
+def _clock_at(time: float, near: Frame) -> float | None:
+    return None if near.clock is None else near.clock + time - near.time
+
+
+def _finite(row: np.ndarray, path: str) -> np.ndarray:
+    if not np.isfinite(row).all():
+        raise WeightsError(
+            f"The model's output for {path} is NaN or infinite. Check that the weights' run did not diverge."
+        )
+    return row
