@@ -112,7 +112,16 @@ def test_the_result_files_and_the_summary(config_path, weights, capsys):
     cfg = get_config(config_path)
     metrics = test_model(cfg, weights)
     assert json.loads(Path(cfg.output_dir, "test", "metrics.json").read_text()) == metrics
-    assert list(metrics) == ["samples", "top1", "per_class", "unreadable", "cautions"]
+    assert set(metrics) == {
+        "samples",
+        "top1",
+        "balanced_top1",
+        "roc_auc",
+        "per_class",
+        "unscored",
+        "unreadable",
+        "cautions",
+    }
     assert {name: row["samples"] for name, row in metrics["per_class"].items()} == {"blue": 3, "green": 2, "red": 2}
 
     header, *rows = rows_of(cfg.output_dir)

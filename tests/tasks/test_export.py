@@ -119,7 +119,7 @@ def test_a_wrong_graph_is_refused_and_the_earlier_export_stays(run, copy, monkey
         ("reelkit_onnx.json", lambda data: data[:99], "cannot be read"),
         ("reelkit_onnx.json", lambda data: data + b" " * 2**24, "over the limit of 16 MiB"),
         ("reelkit_onnx.json", lambda data: b"[]", "is damaged"),
-        ("reelkit_onnx.json", lambda data: data.replace(b'"format_version": 1', b'"format_version": 2'), "Upgrade"),
+        ("reelkit_onnx.json", lambda data: data.replace(b'"format_version": 1', b'"format_version": 3'), "Upgrade"),
     ],
 )
 def test_a_damaged_export_is_refused(copy, name, change, message):

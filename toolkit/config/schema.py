@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveInt
 
+from toolkit.config.alarm_keys import AlarmKeys
 from toolkit.config.data_keys import DaliLoaderKeys, DatasetKeys
 from toolkit.config.section import Section
 from toolkit.config.training_keys import TrainingKeys
@@ -43,6 +44,7 @@ class ConfigKeys(TrainingKeys):
     DALI_LOADER: DaliLoaderKeys | None = None
     OPTIMIZER: dict[str, Any] | None = None
     LINEAR_FIT: LinearFitKeys | None = None
+    ALARMS: AlarmKeys | None = None
     MIX: dict[str, Any] | None = None
     METRIC: dict[str, Any] = Field(default_factory=lambda: {"name": "CenterCropMetric"})
     # Free for a user's own tasks.

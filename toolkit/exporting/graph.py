@@ -1,4 +1,4 @@
-"""A model with its normalising, view averaging and softmax, as one static graph."""
+"""A model with its normalising, view averaging and softmax or sigmoid, as one static graph."""
 
 import warnings
 from collections.abc import Iterator
@@ -31,9 +31,13 @@ class Deployed(nn.Layer):
         scores, features = self._run(self.inputs.tensors(clips.flatten(0, 1)))
         scores = scores.reshape([samples, views, scores.shape[-1]]).mean(axis=1)
         features = features.reshape([samples, views, features.shape[-1]]).mean(axis=1)
+        return self._probabilities(scores), scores, features
+
+    def _probabilities(self, scores: Tensor) -> Tensor:
+        if not self.model.returns_probabilities:
+            return F.sigmoid(scores) if self.model.multi_label else F.softmax(scores)
         # An output that is also another output would be merged with it.
-        probabilities = scores / scores.sum(-1, keepdim=True) if self.model.returns_probabilities else F.softmax(scores)
-        return probabilities, scores, features
+        return scores.clip(0.0, 1.0) if self.model.multi_label else scores / scores.sum(-1, keepdim=True)
 
     def _run(self, inputs: list[Tensor]) -> tuple[Tensor, Tensor]:
         """`embed` runs the whole model, so the scores are picked up on its way rather than computed again."""

@@ -74,6 +74,7 @@ def write_export(cfg: Config, weights: Location, format: Format, folder: Path) -
             class_names=engine.target.class_names,
             trained_on=data | {"class_names": target.names, "label_list": None},
             calibration=description.calibration.stored(),
+            multi_label=target.multi_label,
         )
         _publish(staged, folder, graph)
     log.info("Run in a fresh process, the %s graph gave the model's probabilities within %.1e.", format, difference)

@@ -8,6 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
+from toolkit.config.alarm_keys import alarm_keys
 from toolkit.config.node import Config
 from toolkit.errors import ConfigError, WeightsError
 from toolkit.inference.preprocessing import Preprocessing
@@ -139,6 +140,7 @@ def eager_engine(model: Classifier, target: Target, pipeline: Pipeline) -> Engin
     if isinstance(model, TakesArrays) and made != model.array_names:
         raise ConfigError(f"MODEL takes {model.array_names}, but PIPELINE gives {made}. Make them agree.")
     model.eval()
+    model.multi_label = target.multi_label
     return Engine(EagerNetwork(model), replace(target, count=model.num_classes))
 
 
@@ -146,11 +148,16 @@ def open_engine(weights: Location, cfg: Config, target: Target | None = None) ->
     """Over a weight file or an export. Without a `target`, the training data need not be there any more."""
     pipeline = Preprocessing(cfg).pipeline
     if is_export(weights):
-        return _export_engine(Path(weights), pipeline)
+        return _under_alarms(_export_engine(Path(weights), pipeline), cfg)
     description = Description.of_weights(weights)
     target = target or description.target_under(cfg, weights, from_data=False)
     engine = eager_engine(trained_model(description.network_under(cfg), weights), target, pipeline)
-    return replace(engine, calibration=description.calibration)
+    return _under_alarms(replace(engine, calibration=description.calibration), cfg)
+
+
+def _under_alarms(engine: Engine, cfg: Config) -> Engine:
+    keys = alarm_keys(cfg)
+    return replace(engine, target=engine.target.adjusted(keys.threshold, keys.classes))
 
 
 def trained_model(network: Config, weights: Location) -> Classifier:
@@ -185,4 +192,5 @@ def _export_engine(path: Path, pipeline: Pipeline) -> Engine:
         return outputs
 
     network = GraphNetwork(run, graph.scores_are_probabilities)
-    return Engine(network, Target.of(names), calibration=Calibration.read(graph.calibration))
+    description = graph.description(with_data=False)
+    return Engine(network, description.target, calibration=description.calibration)

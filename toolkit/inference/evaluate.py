@@ -10,21 +10,25 @@ import numpy as np
 from tqdm import tqdm
 
 from toolkit.config.node import Config
-from toolkit.errors import JobError, WeightsError
+from toolkit.errors import DataError, JobError, WeightsError
 from toolkit.inference.engine import FEWEST_VIEWS_AT_ONCE, Engine
 from toolkit.loader.batch import Batch, Failure
 from toolkit.loader.build import build_dataloader
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.loader import Loader
 from toolkit.loader.splits import check_unreadable
-from toolkit.metrics.accuracy import confidence_interval
+from toolkit.metrics.accuracy import CenterCropMetric, confidence_interval
 from toolkit.metrics.build import build_metric
-from toolkit.metrics.predictions import UNREADABLE, Predictions
+from toolkit.metrics.detections import Detections
+from toolkit.metrics.predictions import UNREADABLE, Outcomes, Predictions
 from toolkit.runtime import ranks, watchdog
 from toolkit.runtime.log import printable
-from toolkit.target import Target
+from toolkit.target import MultiLabel, Target, membership
 
 log = logging.getLogger(__name__)
+
+
+_MOST_PROBABILITIES = 10**8
 
 
 @dataclass(frozen=True)
@@ -33,23 +37,41 @@ class Evaluation:
 
     metrics: dict[str, Any]
     loss: float
-    predictions: Predictions
+    predictions: Outcomes
     failures: list[Failure]
+
+    @property
+    def score(self) -> str:
+        """The key of the figure that stands for the model."""
+        return MultiLabel.score if isinstance(self.predictions, Detections) else Target.score
+
+    def row(self) -> dict[str, float]:
+        """For metrics.jsonl."""
+        return {f"val_{self.score}": self.metrics[self.score], "val_loss": self.loss}
+
+    def interval(self) -> tuple[float, float]:
+        if isinstance(self.predictions, Detections):
+            return self.predictions.map_interval()
+        return confidence_interval(self.predictions.correct, len(self.predictions))
+
+    def summary(self) -> dict[str, Any]:
+        low, high = self.interval()
+        figures = {"samples": len(self.predictions), self.score: self.metrics[self.score], "low": low, "high": high}
+        return dict(_plain(headline_metrics(self.metrics) | figures | {"loss": self.loss}))
 
     @property
     def top1(self) -> float:
         return float(self.metrics["top1"])
 
-    def summary(self) -> dict[str, Any]:
-        low, high = confidence_interval(self.predictions.correct, len(self.predictions))
-        figures = {"samples": len(self.predictions), "top1": self.top1, "low": low, "high": high, "loss": self.loss}
-        return dict(_plain(headline_metrics(self.metrics) | figures))
-
 
 def headline_metrics(metrics: dict[str, Any]) -> dict[str, float]:
-    """The single numbers other than top-1: top-5, and those of the config's METRIC."""
+    """The single numbers other than top-1 and mAP, such as the ROC area and those of the config's METRIC."""
     numbers = {name: value for name, value in metrics.items() if isinstance(value, int | float)}
-    return {name: value for name, value in numbers.items() if name not in ("samples", "top1")}
+    return {
+        name: value
+        for name, value in numbers.items()
+        if name not in ("samples", "top1" if "top1" in numbers else "map")
+    }
 
 
 class _Rows(NamedTuple):
@@ -83,7 +105,7 @@ def evaluate_batches(
     split: str,
     on_batch: Callable[[], None] = lambda: None,
 ) -> Evaluation:
-    tally = _Tally(cfg, engine.target)
+    tally = _Tally(cfg, engine.target, len(dataset))
     for batch in batches:
         watchdog.beat()
         on_batch()
@@ -102,33 +124,47 @@ def batch_size_of(cfg: Config, split: str) -> int:
 
 
 class _Tally:
-    def __init__(self, cfg: Config, target: Target) -> None:
+    def __init__(self, cfg: Config, target: Target, samples: int) -> None:
         self.failures: list[Failure] = []
         self._target = target
-        self._standard = build_metric({"name": target.metric})
-        self._chosen = build_metric(cfg.get("METRIC"), target.class_names)
+        self._metrics = [build_metric({"name": target.metric}), build_metric(cfg.get("METRIC"), target.class_names)]
+        if target.multi_label:  # Every config has top-k accuracy by default, which needs one true class.
+            self._metrics = [metric for metric in self._metrics if not isinstance(metric, CenterCropMetric)]
+        self._keeps_all = target.cutoffs is not None or samples * len(target.class_names) <= _MOST_PROBABILITIES
         self._columns: list[tuple[np.ndarray, ...]] = []
 
     def add(self, rows: _Rows, labels: np.ndarray) -> None:
-        readable = ~np.isin(rows.indices, [failure.index for failure in rows.failures])
-        predicted = np.where(readable, self._target.decide(rows.probabilities), UNREADABLE)
-        losses = self._target.losses(rows.probabilities, labels)[readable]
-        self._columns.append((labels, predicted, rows.probabilities.max(axis=1), losses))
+        if self._target.multi_label:
+            labels = membership(labels, len(self._target.class_names)).astype(np.int8)
+        elif labels.ndim == 2:
+            raise DataError("The samples have several labels, and the model was trained on one for each sample.")
+        read = ~np.isin(rows.indices, [failure.index for failure in rows.failures])
+        predicted = self._target.decide(rows.probabilities)
+        predicted[~read] = UNREADABLE
+        losses = self._target.losses(rows.probabilities, labels)[read]
+        kept = rows.probabilities if self._keeps_all else rows.probabilities.max(axis=1, keepdims=True)
+        self._columns.append((labels, predicted, kept, read, losses))
         self.failures += rows.failures
-        self._standard.update(labels, predicted, rows.probabilities)
-        self._chosen.update(labels.copy(), predicted.copy(), rows.probabilities)
+        for metric in self._metrics:
+            metric.update(labels.copy(), predicted.copy(), rows.probabilities.copy())
 
     def evaluation(self) -> Evaluation:
-        labels, predicted, scores, losses = (np.concatenate(column) for column in zip(*self._columns, strict=True))
-        predictions = Predictions(self._target.class_names, labels, predicted, scores)
-        metrics = {
-            "samples": len(predictions),
-            **self._standard.result(),
-            "per_class": predictions.per_class(),
-            "unreadable": [str(failure.path) for failure in self.failures],
-        }
-        metrics |= {name: _plain(value) for name, value in self._chosen.result().items() if name not in metrics}
-        return Evaluation(metrics, float(losses.mean()) if len(losses) else float("nan"), predictions, self.failures)
+        labels, predicted, kept, read, losses = (np.concatenate(column) for column in zip(*self._columns, strict=True))
+        names, results = self._target.class_names, [metric.result() for metric in self._metrics]
+        by_class = Detections(self._target, membership(labels, len(names)), kept, read) if self._keeps_all else None
+        outcomes: Outcomes
+        if by_class and self._target.multi_label:
+            outcomes, standard = by_class, {}
+        else:
+            outcomes, standard = Predictions(names, labels, predicted, kept.max(axis=1), by_class), dict(results[0])
+        metrics = {"samples": len(outcomes), **standard, "unreadable": [str(failure.path) for failure in self.failures]}
+        # A user's metric may have had the name of a later standard figure, such as roc_auc, and keeps it.
+        chosen = {name: value for result in results for name, value in result.items() if name not in metrics}
+        figures = outcomes.figures()
+        metrics |= figures | {name: chosen[name] for name in chosen if name not in ("per_class", self._target.score)}
+        return Evaluation(
+            _plain(metrics), float(losses.mean()) if len(losses) else float("nan"), outcomes, self.failures
+        )
 
 
 @runtime_checkable

@@ -19,7 +19,7 @@ from toolkit.runs.description import Description, Location
 from toolkit.runs.exports import is_export, open_export
 from toolkit.runtime.files import cache_home
 
-_ALWAYS_OPEN = {"imports", "seed", "log_level", "output_dir", "METRIC"}
+_ALWAYS_OPEN = {"imports", "seed", "log_level", "output_dir", "METRIC", "ALARMS"}
 
 
 def model_config(

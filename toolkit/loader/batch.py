@@ -50,7 +50,7 @@ class Batch:
         return len(self.labels)
 
     def to_model(self) -> list["Tensor"]:
-        """`[*inputs, label]`, or `[*inputs, label_a, label_b, lam]` under mixing.
+        """`[*inputs, label]`, or `[*inputs, label_a, label_b, lam]` under mixing. A label is a class id, or a 0/1 row.
 
         A sample's views follow each other in time, as in `dataset[i]`. SlowFast's are rows of their own.
         """
@@ -58,12 +58,13 @@ class Batch:
 
         views = self.pixels.shape[1] if self.inputs.stacks_views else 1
         clips = paddle.to_tensor(self._as_clips(views))
-        labels = np.repeat(self.labels, views)[:, None]
+        labels = np.repeat(self.labels, views, axis=0)
+        labels = labels[:, None] if labels.ndim == 1 else labels.astype(np.float32)
         if self.blend is None:
             return [*self.inputs.tensors(clips), paddle.to_tensor(labels)]
         partners = (self.blend.partners[:, None] * views + np.arange(views)).ravel()
         mixed = replace(self.blend, partners=partners).apply(clips)
-        weights = np.full(labels.shape, self.blend.weight, np.float32)
+        weights = np.full((len(labels), 1), self.blend.weight, np.float32)
         return [*self.inputs.tensors(mixed), *map(paddle.to_tensor, (labels, labels[partners], weights))]
 
     def view_chunks(self, size: int) -> Iterator[tuple[list["Tensor"], np.ndarray]]:
@@ -83,7 +84,8 @@ class Batch:
         nothing = np.array([PADDING], np.int64)
         blend = self.blend and Blend(np.zeros(1, np.int64), weight=1.0)
         pixels = np.zeros((1, *self.pixels.shape[1:]), self.pixels.dtype)
-        return replace(self, pixels=pixels, labels=nothing, indices=nothing, blend=blend)
+        labels = np.full((1, *self.labels.shape[1:]), PADDING, np.int64)
+        return replace(self, pixels=pixels, labels=labels, indices=nothing, blend=blend)
 
     def _as_clips(self, per_sample: int) -> np.ndarray:
         samples, views, frames, *picture = self.pixels.shape

@@ -47,7 +47,7 @@ class MultiCropMetric(CenterCropMetric):
         super().__init__(topk)
 
 
-def confidence_interval(correct: int, samples: int) -> tuple[float, float]:
+def confidence_interval(correct: float, samples: float) -> tuple[float, float]:
     """Wilson's 95% interval for an accuracy, which stays honest for few samples and near 100%."""
     centre = (correct + _Z_95**2 / 2) / (samples + _Z_95**2)
     reach = _Z_95 * math.sqrt(correct * (samples - correct) / samples + _Z_95**2 / 4) / (samples + _Z_95**2)

@@ -21,7 +21,9 @@ class Classifier(NamesClassifier, Protocol):
 
     num_classes: int
     returns_probabilities: bool
-    """Whether test mode has applied the softmax already."""
+    """Whether test mode has applied the softmax or the sigmoid already."""
+    multi_label: bool
+    """Set by the engine. A model of several labels must not apply a softmax in test mode."""
     fixed_shape: bool
     """Whether it has weights for one clip length or crop size only, which rules out multigrid."""
 

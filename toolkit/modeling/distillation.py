@@ -9,7 +9,7 @@ from paddle import Tensor, nn
 from toolkit.errors import suggest
 from toolkit.modeling.heads.base import accuracy
 from toolkit.modeling.layers import freeze
-from toolkit.modeling.losses import DistillationCELoss, DistillationDMLLoss, soft_target
+from toolkit.modeling.losses import DistillationCELoss, DistillationDMLLoss, is_real, soft_target
 from toolkit.modeling.recognizer_base import Model
 from toolkit.modeling.recognizers import Recognizer2D
 from toolkit.registry import LOSSES, RECOGNIZERS
@@ -96,7 +96,7 @@ class RecognizerDistillation(Model):
         loss = paddle.add_n([term.loss(outputs[term.first], outputs[term.second]) for term in terms])
         top1, top5 = accuracy(outputs[STUDENT], target)
         # A batch that is only padding has no labels, but its models would still be pulled together.
-        return {"loss": loss * (target.sum() > 0).astype("float32"), "top1": top1, "top5": top5}
+        return {"loss": loss * is_real(batch[1:]).max(), "top1": top1, "top5": top5}
 
     def _terms(self, entries: list[dict[str, Any]], mode: str) -> list[_Term]:
         terms = []

@@ -16,13 +16,26 @@ _LOWEST_SCORE = -1e6
 
 
 def soft_target(labels: Sequence[Tensor], num_classes: int) -> Tensor:
-    """`[N, classes]` from `[label]` or `[label_a, label_b, lam]`. A row sums to 1, or to 0 for padding (label -1)."""
+    """`[N, classes]` from `[label]` or `[label_a, label_b, lam]`. A row is all 0 for padding (label -1).
+
+    With one label for each sample, the other rows sum to 1.
+    """
     if len(labels) == 1:
         return _one_hot(labels[0], num_classes)
     if len(labels) != 3:
         raise DataError(f"A loss needs [label] or [label_a, label_b, lam] after the inputs, not {len(labels)} tensors.")
     share = labels[2].astype("float32").reshape([-1, 1])
     return share * _one_hot(labels[0], num_classes) + (1 - share) * _one_hot(labels[1], num_classes)
+
+
+def has_several(labels: Sequence[Tensor]) -> bool:
+    """Whether a label is a row of 0 and 1, and not a class id."""
+    return len(labels[0].shape) == 2 and labels[0].shape[1] > 1
+
+
+def is_real(labels: Sequence[Tensor]) -> Tensor:
+    """`[N, 1]`: 1 for a sample, and 0 for padding."""
+    return (labels[0].reshape([labels[0].shape[0], -1])[:, :1] >= 0).astype("float32")
 
 
 def smoothed(target: Tensor, epsilon: float) -> Tensor:
@@ -38,7 +51,20 @@ def cross_entropy(scores: Tensor, target: Tensor, class_weight: Tensor | float =
     return (target * surprise * class_weight).sum() / target.sum().clip(min=1.0)
 
 
+def binary_cross_entropy(
+    scores: Tensor, target: Tensor, real: Tensor, class_weight: Tensor | float = 1.0, pos_weight: Tensor | float = 1.0
+) -> Tensor:
+    """The sum over classes, which pulls on a logit as hard as cross-entropy does, and the mean over real samples."""
+    scores = scores.astype("float32")
+    terms = pos_weight * target * F.softplus(-scores) + (1 - target) * F.softplus(scores)
+    return (terms * class_weight * real).sum() / real.sum().clip(min=1.0)
+
+
 def _one_hot(label: Tensor, num_classes: int) -> Tensor:
+    if has_several([label]):
+        if label.shape[1] != num_classes:
+            raise DataError(f"The labels have {label.shape[1]} classes, but the model has {num_classes}.")
+        return label.astype("float32").clip(min=0.0)
     label = label.astype("int64").reshape([-1, 1])
     return F.one_hot(label.clip(min=0).reshape([-1]), num_classes) * (label >= 0).astype("float32")
 
@@ -68,7 +94,7 @@ class BaseWeightedLoss(nn.Layer):
 
 @LOSSES.register()
 class CrossEntropyLoss(BaseWeightedLoss):
-    """The mean over real samples. `class_weight` multiplies each class's term."""
+    """The mean over real samples. `class_weight` multiplies each class's term. Several labels make it binary."""
 
     def __init__(self, loss_weight: float = 1.0, class_weight: list[NonNegativeFloat] | None = None) -> None:
         super().__init__(loss_weight)
@@ -76,14 +102,38 @@ class CrossEntropyLoss(BaseWeightedLoss):
 
     def _forward(self, scores: Tensor, labels: Tensor, soft_label: bool = False) -> Tensor:
         classes = scores.shape[-1]
-        target = labels if soft_label else soft_target([labels], classes)
-        if self.class_weight is None:
-            return cross_entropy(scores, target)
-        if len(self.class_weight) != classes:
-            raise ConfigError(
-                f"class_weight has {len(self.class_weight)} numbers; give one for each of the {classes} classes."
-            )
-        return cross_entropy(scores, target, paddle.to_tensor(self.class_weight, dtype="float32"))
+        weight = _by_class("class_weight", self.class_weight, classes)
+        return cross_entropy(scores, labels if soft_label else soft_target([labels], classes), weight)
+
+
+@LOSSES.register()
+class BinaryCrossEntropyLoss(CrossEntropyLoss):
+    """For several labels. `pos_weight` multiplies each class's term for the samples that have it."""
+
+    def __init__(
+        self,
+        loss_weight: float = 1.0,
+        class_weight: list[NonNegativeFloat] | None = None,
+        pos_weight: list[NonNegativeFloat] | None = None,
+    ) -> None:
+        super().__init__(loss_weight, class_weight)
+        self.pos_weight = pos_weight
+
+    def _forward(self, scores: Tensor, labels: Tensor, soft_label: bool = False) -> Tensor:
+        classes = scores.shape[-1]
+        weights = (
+            _by_class("class_weight", self.class_weight, classes),
+            _by_class("pos_weight", self.pos_weight, classes),
+        )
+        return binary_cross_entropy(scores, soft_target([labels], classes), is_real([labels]), *weights)
+
+
+def _by_class(key: str, weights: list[float] | None, classes: int) -> Tensor | float:
+    if weights is None:
+        return 1.0
+    if len(weights) != classes:
+        raise ConfigError(f"{key} has {len(weights)} numbers; give one for each of the {classes} classes.")
+    return paddle.to_tensor(weights, dtype="float32")
 
 
 @LOSSES.register()
@@ -91,7 +141,12 @@ class DistillationCELoss(BaseWeightedLoss):
     """Cross-entropy of one model's scores against `GroundTruth`."""
 
     def _forward(self, scores: Tensor, labels: Sequence[Tensor]) -> Tensor:
-        return cross_entropy(scores, soft_target(labels, scores.shape[-1]))
+        target = soft_target(labels, scores.shape[-1])
+        return (
+            binary_cross_entropy(scores, target, is_real(labels))
+            if has_several(labels)
+            else cross_entropy(scores, target)
+        )
 
 
 @LOSSES.register()

@@ -21,6 +21,7 @@ class Model(nn.Layer):
     """What the tasks need of a model. `train` and `valid` return loss and accuracy; `test` and `infer`, scores."""
 
     input_count = 1
+    multi_label = False
 
     def forward(self, batch: Sequence[Tensor], mode: str = "infer") -> Tensor | dict[str, Tensor]:
         if mode not in MODES:

@@ -73,7 +73,7 @@ class Recognizer3D(Recognizer):
 
     @property
     def returns_probabilities(self) -> bool:
-        return as_head(self.head).probabilities is not None
+        return as_head(self.head).probabilities is not None and not self.multi_label
 
     def test_step(self, batch: Sequence[Tensor]) -> Tensor:
         head = self.head.probabilities if self.returns_probabilities else self.head
@@ -120,7 +120,7 @@ class RecognizerTransformer(Recognizer):
 
     @property
     def returns_probabilities(self) -> bool:
-        return self.averages_probabilities
+        return self.averages_probabilities and not self.multi_label
 
     def check_clip_frames(self, frames: int) -> None:
         if self.view_frames not in (None, frames):
@@ -136,7 +136,7 @@ class RecognizerTransformer(Recognizer):
             self.check_clip_frames(frames)
         count = frames // (self.view_frames or frames)
         scores = [self.forward_net(view) for view in (clips.split(count, axis=2) if count > 1 else [clips])]
-        if self.averages_probabilities:
+        if self.returns_probabilities:
             scores = [F.softmax(logits, axis=-1) for logits in scores]
         return paddle.stack(scores).mean(axis=0) if count > 1 else scores[0]
 

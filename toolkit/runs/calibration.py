@@ -38,6 +38,12 @@ class Calibration(BaseModel):
     events: EventSettings | None = None
     """Of a model that was trained on time ranges."""
 
+    thresholds: list[Annotated[float, Field(ge=0, le=1)]] | None = None
+    """For each class, the probability from which it is among an answer's `labels`."""
+
+    alarms: list[NonNegativeInt] | None = None
+    """The ids of the classes that matter, if the user has named some."""
+
     @classmethod
     def read(cls, stored: Any) -> "Calibration":
         version = stored.get("version") if isinstance(stored, dict) else None

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from toolkit.config.classes import class_count, with_class_count
@@ -42,6 +42,8 @@ class Description:
         config.update(found or {})
         if target.names:
             config.DATASET.class_names = target.names
+        if target.multi_label:
+            config.DATASET.multi_label = True
         return cls(config, target)
 
     @classmethod
@@ -55,7 +57,9 @@ class Description:
         if "DATASET" in config:
             data = _harmless(config.DATASET)
             config.DATASET = data | {split: _harmless(data[split]) for split in SPLITS if data.get(split)}
-        target, calibration = Target.of(metadata.get("class_names")), Calibration.read(metadata.get("calibration"))
+        calibration = Calibration.read(metadata.get("calibration"))
+        target = Target.of(metadata.get("class_names"), multi_label=metadata.get("multi_label") is True)
+        target = replace(target, thresholds=calibration.thresholds, alarms=calibration.alarms)
         return cls(with_values(config, "pretrained", lambda _: None), target, calibration)
 
     def metadata(self) -> dict[str, Any]:
@@ -63,6 +67,7 @@ class Description:
             "config": stated(self.config),
             "class_names": self.target.names,
             "calibration": self.calibration.stored(),
+            **({"multi_label": True} if self.target.multi_label else {}),
         }
 
     @property
@@ -74,8 +79,14 @@ class Description:
 
     def target_under(self, cfg: Config, source: Location, from_data: bool) -> Target:
         """Stored names come first, so that an id means what it meant in training."""
+        if self.config and cfg.DATASET.get("multi_label") and not self.target.multi_label:
+            raise WeightsError(
+                f"{source} was trained on one label for each sample, but the data has several (DATASET.multi_label). "
+                "Train a model on this data."
+            )
         if not self.target.names:
-            return read_target(cfg, from_data)
+            found = read_target(cfg, from_data)
+            return replace(self.target, names=found.names, count=found.count) if self.config else found
         names, where = stated_names(cfg)
         if names and Target.of(names).class_names != self.target.class_names:
             raise WeightsError(

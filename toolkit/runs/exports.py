@@ -17,6 +17,7 @@ from toolkit.runtime.files import sha256_of
 Format = Literal["paddle", "onnx"]
 
 FORMAT_VERSION = 1
+_MULTI_LABEL_VERSION = 2  # A reader of version 1 would give such a model a softmax.
 FILES: dict[Format, tuple[str, ...]] = {"paddle": ("model.json", "model.pdiparams"), "onnx": ("model.onnx",)}
 _LARGEST_DESCRIPTION = 16 * 2**20
 # The attributes by which Paddle's ops, such as save_combine and read_file, name a file.
@@ -58,11 +59,16 @@ class ExportFile(BaseModel, protected_namespaces=()):
     trained_on: dict[str, Any] | None = None
     """The DATASET section of the training. Exports of the first release lack it."""
     calibration: dict[str, Any] | None = None
+    multi_label: bool = False
+
+    def model_post_init(self, _: object) -> None:
+        if self.multi_label:
+            self.format_version = _MULTI_LABEL_VERSION
 
     def description(self, with_data: bool) -> Description:
         """`with_data` gives the training's splits, with the seed and the views under which the export is served."""
         config = {**self.config, "model_name": self.model_name}
-        facts = {"class_names": self.class_names, "calibration": self.calibration}
+        facts = {"class_names": self.class_names, "calibration": self.calibration, "multi_label": self.multi_label}
         served = Description.from_metadata({"config": config, **facts})
         if not with_data:
             return served
@@ -126,9 +132,10 @@ def _read(file: Path) -> ExportFile:
             raise WeightsError(f"{file} is over the limit of {_LARGEST_DESCRIPTION // 2**20} MiB. Export again.")
         values = json.loads(file.read_bytes())
         version = values.get("format_version") if isinstance(values, dict) else None
-        if isinstance(version, int) and version > FORMAT_VERSION:
+        if isinstance(version, int) and version > _MULTI_LABEL_VERSION:
             raise WeightsError(
-                f"{file} has format version {version}, and this Reelkit reads up to {FORMAT_VERSION}. Upgrade Reelkit."
+                f"{file} has format version {version}, and this Reelkit reads up to {_MULTI_LABEL_VERSION}. "
+                "Upgrade Reelkit."
             )
         return ExportFile.model_validate(values)
     except ValidationError as error:

@@ -8,6 +8,7 @@ from typing import Any
 from tqdm import tqdm
 
 from toolkit.runtime import ranks
+from toolkit.target import SCORE_NAMES
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +41,9 @@ class Progress:
 
     def epoch_done(self, row: Mapping[str, Any]) -> None:
         parts = [f"loss {row['train_loss']:.4f}"]
-        if "val_top1" in row:
-            parts.append(f"validation top-1 {row['val_top1']:.1%} of {row['val_samples']}")
+        for score, words in SCORE_NAMES.items():
+            if f"val_{score}" in row:
+                parts.append(f"validation {words} {row[f'val_{score}']:.1%} of {row['val_samples']}")
         parts += [f"lr {row['lr']:.3g}", f"{row['samples_per_second']:.1f} samples/s"]
         parts.append(f"{row['data_wait']:.0%} waiting for data")
         if "unreadable" in row:

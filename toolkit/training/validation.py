@@ -10,6 +10,7 @@ import paddle
 
 from toolkit.config.node import Config
 from toolkit.config.training_keys import PreciseBatchNormKeys
+from toolkit.errors import DataError
 from toolkit.inference.engine import eager_engine
 from toolkit.inference.evaluate import Evaluation, evaluate
 from toolkit.loader.dataset import Dataset
@@ -57,12 +58,12 @@ class Validator:
             return EpochResult(weights, epoch.is_last and self.best is None, {})
         evaluation = self.evaluate(weights, on_batch)
         # A tie goes to the later epoch: small validation sets tie often, and it has trained longer.
-        score = evaluation.metrics[self._target.score]
+        if (score := evaluation.metrics[self._target.score]) is None:
+            raise DataError("No class has validation samples both with and without it, so there is no mAP. Add some.")
         is_best = self.best is None or score >= self.best
         if is_best:
             self.best, self.best_evaluation = score, evaluation
-        metrics = {f"val_{self._target.score}": score, "val_loss": evaluation.loss}
-        metrics["val_samples"] = len(evaluation.predictions)
+        metrics = evaluation.row() | {"val_samples": len(evaluation.predictions)}
         return EpochResult(weights, is_best, metrics | {"val_seconds": time.perf_counter() - started})
 
     def evaluate(self, weights: Arrays, on_batch: Callable[[], None] = lambda: None) -> Evaluation:

@@ -141,7 +141,7 @@ def test_a_file_cannot_expand_by_repeating_itself(path):
 
 def test_a_newer_format_asks_for_an_upgrade(path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(files, "FORMAT_VERSION", 2)
+        patch.setattr(files, "FORMAT_VERSION", 3)
         write_weights(path, ARRAYS, {})
     with pytest.raises(files.NewerFormatError, match="Upgrade"):
         read_arrays(path)

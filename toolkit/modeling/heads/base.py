@@ -8,7 +8,14 @@ from paddle import Tensor, nn
 from pydantic import PositiveInt
 
 from toolkit.modeling.argument_types import ClassCount, Rate
-from toolkit.modeling.losses import CrossEntropyLoss, smoothed, soft_target
+from toolkit.modeling.losses import (
+    BinaryCrossEntropyLoss,
+    CrossEntropyLoss,
+    has_several,
+    is_real,
+    smoothed,
+    soft_target,
+)
 from toolkit.registry import HEADS, LOSSES
 from toolkit.runtime import ranks
 from toolkit.target import Target
@@ -22,8 +29,8 @@ class BaseHead(nn.Layer):
     Args:
         num_classes: The number of logits.
         in_channels: The number of channels that the backbone gives.
-        loss_cfg: A section that names the loss. The default is cross-entropy.
-        ls_eps: The share of each training label that is spread over all classes.
+        loss_cfg: A section that names the loss. The default is cross-entropy, which is binary for several labels.
+        ls_eps: The share of each training label that is spread over all classes, or over yes and no for several labels.
 
     Example:
         >>> class MeanHead(BaseHead):
@@ -53,12 +60,26 @@ class BaseHead(nn.Layer):
         """This rank's mean `loss`, and `top1` and `top5` over all ranks, for `[label]` or `[label_a, label_b, lam]`."""
         target = soft_target(labels, scores.shape[-1])
         epsilon = 0.0 if valid_mode else self.ls_eps
-        if type(self.loss_func) is CrossEntropyLoss:
+        if has_several(labels):
+            loss = self._binary_loss(scores, (1 - epsilon) * target + epsilon / 2, is_real(labels), options)
+        elif type(self.loss_func) is CrossEntropyLoss:
             loss = self.loss_func(scores, smoothed(target, epsilon), soft_label=True)
         else:
             loss = self._loss_by_label(scores, labels, epsilon, options)
         top1, top5 = accuracy(scores, target)
         return {"loss": loss, "top1": top1, "top5": top5} if if_top5 else {"loss": loss, "top1": top1}
+
+    def _binary_loss(self, scores: Tensor, target: Tensor, real: Tensor, options: dict[str, Any]) -> Tensor:
+        """A user's loss sees the real samples only, with their smoothed and mixed rows."""
+        loss = self.loss_func
+        if type(loss) is CrossEntropyLoss:
+            loss = BinaryCrossEntropyLoss(loss.loss_weight, loss.class_weight)
+        if type(loss) is BinaryCrossEntropyLoss:
+            return loss(scores, target * real + (real - 1))
+        rows = paddle.nonzero(real.reshape([-1])).reshape([-1])
+        if rows.shape[0] == 0:
+            return scores.sum() * 0
+        return loss(scores.index_select(rows), target.index_select(rows), soft_label=True, **options)
 
     def _loss_by_label(
         self, scores: Tensor, labels: Sequence[Tensor], epsilon: float, options: dict[str, Any]
@@ -83,10 +104,13 @@ class BaseHead(nn.Layer):
 
 
 def accuracy(scores: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-    """Top-1 and top-5 of all ranks' real samples. A mixed sample counts for each label by that label's share."""
+    """Top-1 and top-5 of all ranks' real samples. A mixed sample counts for each label by that label's share.
+
+    With several labels, it is the share of the samples with any label that have one among their best classes.
+    """
     _, best = paddle.topk(scores.detach().astype("float32"), min(5, scores.shape[-1]), axis=1)
     credit = paddle.index_sample(target, best)
-    counts = [credit[:, 0].sum(), credit.sum(), target.sum()]
+    counts = [credit[:, 0].sum(), credit.sum(axis=1).clip(max=1.0).sum(), target.sum(axis=1).clip(max=1.0).sum()]
     # Sums over a sharded tensor already cover every rank, and stacking them would keep only this rank's part.
     if ranks.in_group() and not target.is_dist():
         counts = paddle.stack(counts)

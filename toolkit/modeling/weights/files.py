@@ -23,6 +23,7 @@ from toolkit.modeling.weights.unpickle import Pending, Refused, unpickle
 from toolkit.runtime.files import atomic_write
 
 FORMAT_VERSION = 1
+_MULTI_LABEL_VERSION = 2  # A reader of version 1 would give such a model a softmax.
 
 _MAGIC = b"REELKIT\n"
 _FOOTER = struct.Struct("<QI8s")  # The record's length and CRC-32, and the magic.
@@ -66,7 +67,8 @@ def amend_metadata(path: FilePath, changes: Mapping[str, Any]) -> None:
 
 
 def _trailer(crc32: int, metadata: Mapping[str, Any] | None) -> bytes:
-    record = json.dumps({"version": FORMAT_VERSION, "crc32": crc32, "metadata": metadata}).encode()
+    version = _MULTI_LABEL_VERSION if (metadata or {}).get("multi_label") else FORMAT_VERSION
+    record = json.dumps({"version": version, "crc32": crc32, "metadata": metadata}).encode()
     return record + _FOOTER.pack(len(record), zlib.crc32(record), _MAGIC)
 
 
@@ -138,10 +140,10 @@ def _record(data: mmap.mmap, path: FilePath) -> tuple[dict[str, Any] | None, int
     if start < 0 or length > _LARGEST_RECORD or zlib.crc32(text := data[start : start + length]) != crc32:
         raise ValueError("its metadata fails the checksum")
     record = json.loads(text)
-    if record["version"] != FORMAT_VERSION:
+    if record["version"] not in (FORMAT_VERSION, _MULTI_LABEL_VERSION):
         raise NewerFormatError(
-            f"{path} has format version {record['version']!r:.20}, and this Reelkit reads version {FORMAT_VERSION}. "
-            "Upgrade Reelkit."
+            f"{path} has format version {record['version']!r:.20}, and this Reelkit reads up to "
+            f"{_MULTI_LABEL_VERSION}. Upgrade Reelkit."
         )
     if not isinstance(record["metadata"], dict | None):
         raise ValueError("its metadata is not a mapping")
