@@ -42,8 +42,7 @@ def test_a_range_past_the_end_of_its_video(check, tmp_path):
     )
     status, report = check()
     assert status == 2
-    assert "train: 2 samples, 1 unreadable" in report
-    assert "train/red/2.mp4 from 90 to 95 s cannot be read" in report
+    assert "train.list, line 3: the range from 90 to 95 s is outside train/red/2.mp4" in report
 
 
 def test_every_unreadable_sample_is_listed(check, tmp_path):

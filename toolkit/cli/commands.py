@@ -34,6 +34,8 @@ _TASK_OPTIONS = (
 
 def run(flags: Namespace, words: list[str]) -> int:
     overrides = [*flags.override, *([f"seed={flags.seed}"] if flags.seed is not None else [])]
+    if flags.gaps and not flags.data:
+        overrides.append(f"DATASET.gaps={flags.gaps}")
     if flags.mode in ("predict", "serve"):
         return _deploy(flags, overrides)
     if flags.mode == "train" and not (flags.config or flags.weights):
@@ -50,7 +52,9 @@ def run(flags: Namespace, words: list[str]) -> int:
         from toolkit.loader.given_data import with_data
 
         trained_on = _trained_on(cfg, flags)
-        cfg = with_data(cfg, flags.data, group=flags.group, trained_on=trained_on, training=name not in _TESTS)
+        cfg = with_data(
+            cfg, flags.data, group=flags.group, gaps=flags.gaps, trained_on=trained_on, training=name not in _TESTS
+        )
     try:
         result = TASKS.get(name)(cfg, **_options(flags, name))
     except DataProblems as problems:
@@ -119,7 +123,7 @@ def _train_without_config(flags: Namespace, overrides: list[str]) -> int:
     for flag in _TASK_OPTIONS:
         if vars(flags)[flag]:
             raise ConfigError(f"--{flag} needs a config. Run without it once, then give -c its config.yaml.")
-    _print(of_fit(fit(flags.data, flags.budget or 5, flags.group, overrides=overrides)))
+    _print(of_fit(fit(flags.data, flags.budget or 5, flags.group, gaps=flags.gaps, overrides=overrides)))
     return 0
 
 

@@ -26,6 +26,7 @@ _APPLIES_TO = {
     "budget": ("train",),
     "data": ("train", "test", "dry_run", "check", "task"),
     "group": ("train", "test", "dry_run", "check", "task"),
+    "gaps": ("train", "test", "dry_run", "check", "task"),
     "nproc": ("train", "test", "dry_run", "task"),
 }
 
@@ -108,8 +109,9 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="a .pdparams file or URL; or an export, for --test, --predict and --serve",
     )
-    add("--data", metavar="PATH", help="class folders or a table, in place of the config's splits")
+    add("--data", metavar="PATH", help="class folders, a table or annotations, in place of the config's splits")
     add("--group", metavar="PATTERN", help="a regular expression that finds each file's person or source in its name")
+    add("--gaps", choices=["none", "unknown"], help="outside time ranges, nothing happens (default) or nobody looked")
     add("--nproc", type=_positive(int), metavar="N", help="run N ranks on this machine")
     add("--seed", type=int, metavar="N", help="the seed of all randomness")
     add("--trust_imports", action="store_true", help="run the Python files that the weights' config names")

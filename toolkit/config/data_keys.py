@@ -10,10 +10,11 @@ from toolkit.config.section import Section
 SPLITS = ("train", "valid", "test")
 VIEW_KEYS = ("num_ensemble_views", "num_spatial_crops")
 # Each split holds a copy of these, because `build_dataset` is given a split alone.
-# Two have other names there, which leaves `group` and `encoding` free as arguments of a user's dataset.
+# Some have other names there, which leaves `group`, `encoding` and the like free as arguments of a user's dataset.
+READING_KEYS = {"list_encoding": "encoding", "several_labels": "multi_label", "gap_meaning": "gaps"}
 SHARED_WITH_SPLITS = {
     key: key for key in ("class_names", "label_list", "held_out", "cache", "cache_dir", "cache_gb", "cache_evaluation")
-} | {"group_pattern": "group", "list_encoding": "encoding"}
+} | {"group_pattern": "group", **READING_KEYS}
 COPIED_TO_SPLITS = ("seed", "num_classes", *SHARED_WITH_SPLITS)
 
 
@@ -29,6 +30,8 @@ class DatasetKeys(Section):
     held_out: list[str] | None = None
     group: str | None = None
     encoding: str | None = None
+    multi_label: bool | None = None
+    gaps: Literal["none", "unknown"] | None = None
     cache: Literal["auto"] | bool = False
     cache_dir: str | None = None
     cache_gb: PositiveFloat | None = None

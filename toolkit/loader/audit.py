@@ -44,7 +44,7 @@ def _examine(dataset: Dataset, index: int) -> Finding:
         with dataset.naming(index), dataset.open(index, verify=not dataset.samples.time_range(index)) as source:
             digest = _digest(source)
             # A sample can decode and still not suit the pipeline, as when it is smaller than the crop.
-            dataset.pipeline.run(source, dataset.rng(index, 0), exact=False, label=int(dataset.labels[index]))
+            dataset.pipeline.run(source, dataset.rng(index, 0), exact=False, label=dataset.label(index))
             return Finding(len(source), source.size, digest, source.damage)
     except DataError as error:
         return Finding(fault=Failure.of(index, dataset.path(index), error).reason)

@@ -39,7 +39,10 @@ class Dataset:
         """The normalised inputs in the config's layout, then the label."""
         index = range(len(self))[index]
         clip = self.clip(index)
-        return (*clip.inputs.item(clip.pixels), self.labels[[index]])
+        return (
+            *clip.inputs.item(clip.pixels),
+            self.labels[index] if self.samples.multi_label else self.labels[[index]],
+        )
 
     @property
     def labels(self) -> np.ndarray:
@@ -51,6 +54,10 @@ class Dataset:
 
     def path(self, index: int) -> str:
         return self.samples.path(index)
+
+    def label(self, index: int) -> int | None:
+        """The class id that a user's op is shown. Several labels are not shown."""
+        return None if self.samples.multi_label else int(self.labels[index])
 
     def take(self, indices: np.ndarray) -> "Dataset":
         return replace(self, samples=self.samples.take(indices))
@@ -64,7 +71,7 @@ class Dataset:
 
     def clip(self, index: int, epoch: int = 0, shape: ClipShape | None = None) -> Clip:
         with self.naming(index), self._source(index, self.cache) as source:
-            rng, label = self.rng(index, epoch), int(self.labels[index])
+            rng, label = self.rng(index, epoch), self.label(index)
             return self.pipeline.run(source, rng, shape=shape, exact=self.test_mode, views=self.views, label=label)
 
     @contextmanager

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from toolkit.config.classes import with_class_count
-from toolkit.config.data_keys import SPLITS, VIEW_KEYS
+from toolkit.config.data_keys import READING_KEYS, SPLITS, VIEW_KEYS
 from toolkit.config.node import Config, copied
 from toolkit.config.resolve import checked
 from toolkit.errors import ConfigError
@@ -25,6 +25,7 @@ def with_data(
     path: str | os.PathLike[str],
     *,
     group: str | None = None,
+    gaps: str | None = None,
     trained_on: Mapping[str, Any] | None = None,
     training: bool = True,
 ) -> Config:
@@ -41,6 +42,9 @@ def with_data(
     # The names of other data need not fit the pattern of an earlier run.
     inherited = earlier.get("group") if place_of(found.get("train")) == known_root else None
     changed.DATASET.group = group or (cfg.DATASET.get("group") if training else None) or inherited
+    changed.DATASET.gaps = gaps or cfg.DATASET.get("gaps") or (None if training else earlier.get("gaps"))
+    if not training:
+        changed.DATASET.multi_label = earlier.get("multi_label")
     changed = checked(changed)
     has_tables = any("file_path" in section for section in found.values())
     splits = GivenSplits(
@@ -48,13 +52,17 @@ def with_data(
         cfg.seed,
         training,
         changed.DATASET.get("group"),
-        encoding,
+        {key: changed.DATASET.get(own) for key, own in READING_KEYS.items()},
         known_classes=known_classes,
         known_held_out=earlier.get("held_out") or (),
         trained=trained_on is not None,
         known_root=known_root,
         listed_classes=(cfg.DATASET.get("class_names") or listed_names(cfg.DATASET)) if has_tables else (),
     )
+    if gaps and not splits.has_ranges:
+        raise ConfigError(f"--gaps is about the time between ranges, and {path} has none. Leave it out.")
+    if splits.multi_label:
+        changed.DATASET.multi_label = True
     names, sources = splits.class_names(), splits.sources()
     for split in SPLITS:
         replaced = changed.DATASET.pop(split, None) or {}

@@ -10,6 +10,7 @@ class Purpose(IntEnum):
     ORDER = 2
     MIX = 3
     HOLD_OUT = 4
+    BACKGROUND = 5
 
 
 def generator(seed: int, purpose: Purpose, *position: int) -> np.random.Generator:

@@ -1,7 +1,9 @@
 """What tasks ask of a config's data: its target, and an opened split."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from toolkit.config.classes import class_count, class_count_key
@@ -12,10 +14,11 @@ from toolkit.errors import ConfigError, DataError
 from toolkit.loader.batch import Failure
 from toolkit.loader.build import build_dataset
 from toolkit.loader.dataset import Dataset
-from toolkit.loader.sources.build import build_reader, listed_names
+from toolkit.loader.sources.build import build_reader, listed_names, with_background
 from toolkit.loader.sources.groups import groups_of
 from toolkit.loader.sources.left_out import reasons, say_once, some
 from toolkit.loader.sources.listed import ListedFiles
+from toolkit.loader.sources.recordings import recording_of
 from toolkit.runtime.log import printable
 from toolkit.target import Target
 
@@ -30,6 +33,11 @@ def read_target(cfg: Config, from_data: bool = True) -> Target:
     if not names and from_data:
         names, source = _training_names(cfg), "The training set"
     count = class_count(cfg.MODEL)
+    if names and count == len(names) + 1 and (train := training_source(cfg, dali=False)):
+        with suppress(DataError):
+            names = with_background(
+                build_reader(train, "DATASET.train"), names, count, bool(cfg.DATASET.get("multi_label"))
+            )
     if names and count not in (None, len(names)):
         key = class_count_key(cfg.MODEL)
         raise ConfigError(f"{source} names {len(names)} classes, but {key} is {count}. Set {key}: {len(names)}.")
@@ -117,10 +125,13 @@ def _groups_in_training(cfg: Config, dataset: Dataset) -> list[str]:
     if groups is None or not source or dataset.samples.reader.part != "all":
         return []
     try:
-        trained = groups_of(build_reader(source, "DATASET.train"), source.get("group_pattern"))
+        reader = build_reader(source, "DATASET.train")
+        trained = set(groups_of(reader, source.get("group_pattern")) or ())
+        trained |= {recording_of(reader, row) for row in range(len(reader.ranges or ()))}
     except DataError:
         return []  # A test needs no training set.
-    return sorted(set(trained or ()).intersection(groups.tolist()))
+    recordings = (os.path.normpath(timeline.path) for timeline in dataset.samples.timelines() or ())
+    return sorted(trained.intersection([*groups.tolist(), *recordings]))
 
 
 def _missing(cfg: Config, split: str, section: str) -> str:
@@ -143,8 +154,10 @@ def _training_names(cfg: Config) -> list[str]:
 def _warn_if_counted_from_one(cfg: Config, split: str, dataset: Dataset) -> None:
     """Labels that count from 1 stay in range when the model has classes to spare, or the split lacks the last."""
     others_are_offset = any((cfg.DATASET.get(other) or {}).get("label_offset") for other in SPLITS)
-    suspect = dataset.labels.min() == 1 and (split == "train" or others_are_offset)
-    numbered = isinstance(reader := dataset.samples.reader, ListedFiles) and not reader.class_names
+    samples = dataset.samples
+    lowest = samples.labels.any(axis=0).argmax() if samples.multi_label else samples.labels.min()
+    suspect = lowest == 1 and (split == "train" or others_are_offset)
+    numbered = isinstance(reader := samples.reader, ListedFiles) and not reader.class_names
     if suspect and numbered and "label_offset" not in cfg.DATASET[split]:
         logger.warning(
             "%s: no sample has label 0. If the labels count from 1, set DATASET.%s.label_offset: 1.",

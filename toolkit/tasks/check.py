@@ -20,7 +20,7 @@ from toolkit.loader.splits import count_samples, open_split, read_target, traini
 from toolkit.registry import TASKS
 from toolkit.runtime.cpu import usable_cores
 from toolkit.runtime.log import printable
-from toolkit.target import Target
+from toolkit.target import BACKGROUND, Target
 
 _SIZES_SHOWN = 3
 
@@ -34,6 +34,13 @@ class _Split:
     def class_name(self, label: int) -> str:
         names = self.dataset.class_names or ()
         return names[label] if label < len(names) else str(label)
+
+    def class_sizes(self) -> Counter[int]:
+        return Counter(label for index in range(len(self.dataset)) for label in self.dataset.samples.classes_of(index))
+
+    def is_background(self, index: int) -> bool:
+        samples = self.dataset.samples
+        return bool(samples.timelines()) and set(map(self.class_name, samples.classes_of(index))) <= {BACKGROUND}
 
     def place(self, index: int) -> str:
         span = self.dataset.samples.time_range(index)
@@ -104,8 +111,15 @@ def _summary(split: _Split) -> Iterator[str]:
     readable = [finding for finding in split.findings if finding.frames]
     yield f"{split.name}: {len(split.findings)} samples, {len(split.findings) - len(readable)} unreadable"
     if split.dataset.samples.left_out:
-        counts = count_samples(split.dataset, unreadable=len(split.findings) - len(readable))
-        yield f"  {counts['found']} found, {counts['used']} used; the notes say why"
+        tally = count_samples(split.dataset, unreadable=len(split.findings) - len(readable))
+        yield f"  {tally['found']} found, {tally['used']} used; the notes say why"
+    if timelines := split.dataset.samples.timelines():
+        seconds = sum(timeline.seconds for timeline in timelines)
+        empty = sum(end - start for timeline in timelines for start, end in timeline.gaps())
+        yield f"  {len(timelines)} recordings of {seconds:.0f} s in all, {empty / seconds:.0%} of it background"
+    if split.dataset.samples.multi_label:
+        counts = split.dataset.labels.sum(axis=1)
+        yield f"  labels of a sample: {_spread(counts.tolist())}; {(counts == 0).sum()} samples have none"
     if not readable:
         return
     sizes = Counter(finding.size for finding in readable)
@@ -121,7 +135,7 @@ def _spread(values: Sequence[int]) -> str:
 
 
 def _class_table(splits: Sequence[_Split]) -> list[str]:
-    counts = [Counter(split.dataset.labels.tolist()) for split in splits]
+    counts = [split.class_sizes() for split in splits]
     rows = [["class", *(split.name for split in splits)]]
     rows += [
         [splits[0].class_name(label), *(str(count[label]) for count in counts)]
@@ -141,7 +155,7 @@ def _faults(split: _Split) -> Iterator[str]:
 
 def _untrained_classes(splits: Sequence[_Split], count: int | None) -> Iterator[str]:
     if splits and splits[0].name == "train" and count:
-        absent = sorted(set(range(count)) - set(splits[0].dataset.labels.tolist()))
+        absent = sorted(set(range(count)) - set(splits[0].class_sizes()))
         if absent:
             names = ", ".join(map(splits[0].class_name, absent[:10])) + (", ..." if len(absent) > 10 else "")
             yield f"train has no sample of {len(absent)} of the {count} classes: {names}"
@@ -153,12 +167,13 @@ def _copies(splits: Sequence[_Split]) -> Iterator[tuple[str, bool]]:
     for split in splits:
         if not isinstance(split.dataset.samples.reader, SyntheticDataset):
             for index, finding in enumerate(split.findings):
-                if finding.digest:
+                # An empty scene may look the same to the last bit in any recording.
+                if finding.digest and not split.is_background(index):
                     groups[finding.digest].append((split, index))
     for group in (group for group in groups.values() if len(group) > 1):
         names = {split.name for split, _ in group}
         leaked = "train" in names and len(names) > 1
-        disputed = len({int(split.dataset.labels[index]) for split, index in group}) > 1
+        disputed = len({tuple(split.dataset.samples.classes_of(index)) for split, index in group}) > 1
         why = ", in training and in evaluation" * leaked + ", with different labels" * disputed
         places = ", ".join(f"{split.place(index)} ({split.name})" for split, index in group)
         yield f"identical samples{why}: {places}", leaked or disputed

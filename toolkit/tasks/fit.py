@@ -27,13 +27,21 @@ _OF_TWO_NETWORKS = re.compile(
 )
 
 
-def fit(data: Location, budget: float = 5, group: str | None = None, *, overrides: Sequence[str] = ()) -> Result:
+def fit(
+    data: Location,
+    budget: float = 5,
+    group: str | None = None,
+    *,
+    gaps: str | None = None,
+    overrides: Sequence[str] = (),
+) -> Result:
     """Train a classifier with no config, as `--data` does. The run goes to `output/<the folder's name>`.
 
     Args:
         data: Class folders of videos, frame folders or images, or a table of them.
         budget: The most minutes to spend.
         group: A regular expression that finds each file's person or source in its name.
+        gaps: What the time outside a table's ranges is: "none" for background, or "unknown".
         overrides: Changes to the recipe, written as after `-o`.
 
     Example:
@@ -55,11 +63,11 @@ def fit(data: Location, budget: float = 5, group: str | None = None, *, override
         log.warning(
             "The overrides change MODEL or PIPELINE, so the recipe is %s. It is weaker, and has no estimate.", recipe
         )
-    cfg = with_data(cfg, data, group=group)
+    cfg = with_data(cfg, data, group=group, gaps=gaps)
     validate = "valid" in cfg.DATASET
     if two_networks and not _can_download(cfg):
         log.warning("Without the hub, a small ResNet is trained from scratch, for its `epochs` whatever the budget.")
-        cfg = with_data(get_config(f"{recipe}_scratch", overrides), data, group=group)
+        cfg = with_data(get_config(f"{recipe}_scratch", overrides), data, group=group, gaps=gaps)
         return train(cfg, Options(parallel=parallel_keys(cfg, fleet=False), validate=validate))
     return start_fit(cfg, validate=validate, budget=60 * budget, started=started)
 

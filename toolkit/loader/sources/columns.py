@@ -23,6 +23,8 @@ class Entry(NamedTuple):
     split: str | None = None
     name: str | None = None
     """The class's name, where `label` is its id."""
+    excerpt: bool = False
+    """Nobody has looked outside the range."""
 
 
 class Columns(Roles):
@@ -36,6 +38,11 @@ class Columns(Roles):
     def has_tags(self) -> bool:
         """Whether spaces separate several labels, as on Kaggle."""
         return "label" in self.places and self.titles[self.places["label"]].lower() == "tags"
+
+    @property
+    def may_be_empty(self) -> bool:
+        """Whether a row may have no label, which is so where it may have several."""
+        return bool(self.classes) or self.has_tags or words(self.titles[self.places["label"]]) == ["labels"]
 
     @property
     def unused(self) -> list[str]:
@@ -67,10 +74,11 @@ class Columns(Roles):
             row["label"] = self._flagged(cells)
         elif self.has_tags:
             row["label"] = ";".join(row["label"].split())
-        for role in ("path", "label", "split"):
+        uneventful = row.get("start") == row.get("end") == ""
+        for role in ("path", "split") if uneventful or self.may_be_empty else ("path", "label", "split"):
             if row.get(role) == "":
-                later = " A sample with no label, or several, cannot be trained yet." * (role == "label")
-                raise DataError(f"it has no {role}. Fill that in, or remove the row.{later}")
+                other = " If it truly has none, title the column `labels`." * (role == "label")
+                raise DataError(f"it has no {role}. Fill that in, or remove the row.{other}")
         if "\n" in row["path"] + row["label"]:
             raise DataError("its path or its label has a line break. Look for a quote that is not closed.")
         split = split_named(row["split"])[0] if "split" in row else None
@@ -80,7 +88,8 @@ class Columns(Roles):
         span = time_range(start, end) if start or end else None
         group = canonical(row["group"]) if "group" in row else None
         label, name = (row.get(role, "").replace("\xa0", " ") for role in ("label", "name"))
-        return Entry(line, row["path"], label, span, group, split, name or label if "name" in row else None)
+        excerpt = self.titles[self.places["path"]] == "youtube_id"  # Kinetics labels ten seconds of each video.
+        return Entry(line, row["path"], label, span, group, split, name or label if "name" in row else None, excerpt)
 
     def _flagged(self, cells: list[str]) -> str:
         for place in self.classes:

@@ -1,22 +1,28 @@
 """The splits, class ids and held-out samples that `--data` makes of class folders or tables."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from toolkit.errors import DataError, suggest
 from toolkit.loader.sources.build import build_reader
 from toolkit.loader.sources.class_folders import FolderDataset
+from toolkit.loader.sources.gaps import has_background
 from toolkit.loader.sources.groups import groups_of, point_out_groups
 from toolkit.loader.sources.held_out import hold_out, hold_out_groups, joined
 from toolkit.loader.sources.labels import are_names, in_class_order
 from toolkit.loader.sources.layout import Section
 from toolkit.loader.sources.left_out import say_once
+from toolkit.loader.sources.listed import ListedFiles
 from toolkit.loader.sources.names import canonical
 from toolkit.loader.sources.places import point_out_loose_ends
+from toolkit.loader.sources.recordings import read_recordings, require_recordings_apart
 from toolkit.loader.sources.samples import Reader, Unlabelled
+from toolkit.loader.sources.several import sparing_every_class, strata, why_several
+from toolkit.target import BACKGROUND
 
 
 def place_of(section: Mapping[str, Any] | None) -> str | None:
@@ -26,13 +32,16 @@ def place_of(section: Mapping[str, Any] | None) -> str | None:
 
 @dataclass
 class GivenSplits:
-    """`known_*` come from an earlier run, and `trained` says that its config was at hand."""
+    """`known_*` come from an earlier run, and `trained` says that its config was at hand.
+
+    `reading` holds the keys that say how tables are read, as each split has them.
+    """
 
     found: dict[str, Section]
     seed: int
     training: bool
     group: str | None = None
-    encoding: str | None = None
+    reading: Mapping[str, Any] = field(default_factory=dict)
     known_classes: Sequence[str] = ()
     known_held_out: Sequence[str] = ()
     trained: bool = False
@@ -53,11 +62,12 @@ class GivenSplits:
     def class_names(self) -> list[str]:
         """A model keeps its classes in a test. Training takes the data's, and keeps their ids if they are known."""
         if self._numbering:
-            return list(self._named_ids)
+            return list(dict.fromkeys([*self._named_ids, *self._background]))
         names, owner = list(self.known_classes), "the model"
         if self.training or not names:
             first = next(iter(self._readers))
-            owner, own = str(place_of(self.found[first])), in_class_order(self._readers[first].labels)
+            owner = str(place_of(self.found[first]))
+            own = in_class_order([*self._readers[first].single_labels(), *self._background])
             names = names if set(map(canonical, names)) == set(own) else own
         if not self.training and not self.known_classes:
             say_once(
@@ -66,15 +76,40 @@ class GivenSplits:
             )
         valid, readers = set(map(canonical, names)), list(self._readers.values())
         for reader in readers if self.training else readers[-1:]:
-            for row, label in enumerate(reader.labels):
+            for row, label in ((row, one) for row, own in enumerate(reader.labels) for one in reader.labels_of(own)):
                 if label not in valid:
                     remedy = "Rename or remove the folder." if self._kind == "folder" else "Correct or remove the row."
                     raise DataError(
                         f"{reader.origin(row)}: {owner} has no class '{label}'. {suggest(label, names)} {remedy}"
                     )
         if len(names) < 2:
-            raise DataError(f"{owner}: its only class is '{names[0]}'. It needs samples of two or more classes.")
+            fact = f"its only class is '{names[0]}'" if names else "it has no labels"
+            raise DataError(f"{owner}: {fact}. It needs samples of two or more classes.")
         return names
+
+    @cached_property
+    def multi_label(self) -> bool:
+        """As the config or the tested model says, and else as the tables do."""
+        if (stated := self.reading.get("several_labels")) is not None or not self.training:
+            return bool(stated)
+        if reason := next(filter(None, map(why_several, self._readers.values())), None):
+            say_once(f"{reason}, so the model will give each class a probability of its own.", logging.INFO)
+        return bool(reason)
+
+    @property
+    def has_ranges(self) -> bool:
+        return any(reader.ranges for reader in self._readers.values())
+
+    @cached_property
+    def _background(self) -> list[str]:
+        """The class of time, or of files, with no label, if training has enough of them."""
+        reader = next(iter(self._readers.values()))
+        if not self.training or self.multi_label or not isinstance(reader, ListedFiles):
+            return []
+        if not reader.ranges:
+            return [BACKGROUND] * ("" in reader.labels)
+        classes = {row: [0] if label else [] for row, label in enumerate(reader.labels)}
+        return [BACKGROUND] * has_background(read_recordings(reader, classes, reader.is_complete).timelines)
 
     @cached_property
     def held_out(self) -> list[str] | None:
@@ -95,7 +130,7 @@ class GivenSplits:
 
     def _drawn(self) -> list[str]:
         reader = self._readers["train"]
-        labels = reader.labels
+        labels = strata(reader)
         if self._groups is None:
             names = list(map(reader.folder, range(len(labels)))) if isinstance(reader, FolderDataset) else labels
             drawn = hold_out(self._keys, names, self.seed)
@@ -105,6 +140,9 @@ class GivenSplits:
                 f"{place_of(self.found['train'])}: no group or recording can be held out without taking a whole class "
                 "from training, so there is no validation set. Record each class in two or more."
             )
+        if self.multi_label:
+            groups = self._keys if self._groups is None else joined(self._keys, self._groups).tolist()
+            return sparing_every_class(reader, drawn, self._keys, groups)
         return drawn
 
     def _carried_over(self) -> list[str]:
@@ -118,7 +156,7 @@ class GivenSplits:
         kept = list(map(canonical, self.known_held_out))
         if not self.training:
             return kept
-        labels = self._readers["train"].labels
+        labels = strata(self._readers["train"])
         if self._groups is not None:
             return self._with_their_groups(set(kept), self._groups)
         if not self.known_classes:
@@ -127,7 +165,7 @@ class GivenSplits:
         if self._kind == "folder":
             present = set(labels)
             kept = [key for key in kept if key.partition("/")[0] in present]
-        new = [] if self._numbering else [key for key in self._drawn() if classes[key] not in known]
+        new = [] if self._numbering else [key for key in self._drawn() if classes[key] not in {*known, ""}]
         return list(dict.fromkeys(kept + new))
 
     def _with_their_groups(self, held: set[str], groups: Sequence[str]) -> list[str]:
@@ -158,11 +196,11 @@ class GivenSplits:
     @cached_property
     def _numbering(self) -> Section:
         """Numbers in a table are ids where the classes have names from elsewhere, and else they are the names."""
-        labels, names = next(iter(self._readers.values())).labels, self._named_ids
+        labels, names = next(iter(self._readers.values())).single_labels(), self._named_ids
         if self._kind == "folder" or are_names(labels) or not are_names(names):
             return {}
-        numbers = set(map(int, labels))
-        if self.training and len(numbers) != len(names):
+        numbers, names = set(map(int, labels)), [name for name in names if name != BACKGROUND]
+        if not numbers or (self.training and len(numbers) != len(names)):
             return {}
         return {"ids": True, "label_offset": int(min(numbers) == 1 and max(numbers) == len(names))}
 
@@ -182,12 +220,14 @@ class GivenSplits:
         readers: dict[str, Reader] = {}
         for split, section in self.found.items():
             try:
-                reader = build_reader(section | {"list_encoding": self.encoding}, "--data")
-                own = set(reader.labels)
+                reader = build_reader({**section, **self.reading}, "--data")
+                own = set(reader.single_labels())
                 if split == "test" and readers and len(own) == 1:
-                    known = {*next(iter(readers.values())).labels, *map(canonical, self.known_classes)}
+                    known = {*next(iter(readers.values())).single_labels(), *map(canonical, self.known_classes)}
                     if own.isdisjoint(known):
                         raise Unlabelled(f"{place_of(section)}: '{min(own)}' is not a class.")
+                if split == "test" and readers and not own and not reader.ranges:
+                    raise Unlabelled(f"{place_of(section)}: its cells for labels are empty.")
                 reader.require_files()
                 readers[split] = reader
             except Unlabelled:
@@ -195,5 +235,7 @@ class GivenSplits:
                     raise
                 say_once(f"{place_of(section)} has no labels, so it is left out. --predict can label its files.")
         if self._kind == "table":
-            point_out_loose_ends(readers)
+            if self.training:
+                require_recordings_apart(readers)
+            point_out_loose_ends(readers, bool(self.reading.get("several_labels")))
         return readers

@@ -5,8 +5,10 @@ import re
 from collections.abc import Collection, Sequence
 
 from toolkit.errors import DataError
+from toolkit.loader.sources.held_out import joined
 from toolkit.loader.sources.left_out import say_once
 from toolkit.loader.sources.names import canonical
+from toolkit.loader.sources.recordings import recording_of
 from toolkit.loader.sources.samples import Reader
 
 # How file names usually tell their source: a word and its number, a letter and its number (`g01` in UCF-101),
@@ -22,8 +24,11 @@ _USUAL_PATTERNS = (
 def groups_of(reader: Reader, pattern: str | None) -> Sequence[str] | None:
     """By DATASET.group, else by a table's column. Else the time ranges of one recording are a group."""
     rows = range(len(reader.labels))
+    if not pattern and reader.ranges:
+        recordings = [recording_of(reader, row) for row in rows]
+        return _one_for_each_recording(recordings, reader.groups) if reader.groups else recordings
     if not pattern:
-        return reader.groups or ([reader.path(row) for row in rows] if reader.ranges else None)
+        return reader.groups or None
     if reader.groups:
         say_once(f"The table's group column is not used, since the pattern '{pattern}' is given.")
     regex = re.compile(canonical(pattern))
@@ -34,6 +39,12 @@ def groups_of(reader: Reader, pattern: str | None) -> Sequence[str] | None:
             f"That is so for {groups.count('')} of the {len(groups)} samples. Widen the pattern, or rename them."
         )
     return groups
+
+
+def _one_for_each_recording(recordings: Sequence[str], groups: Sequence[str]) -> list[str]:
+    """Groups that appear in one recording become one, under the first one's name."""
+    names: dict[int, str] = {}
+    return [names.setdefault(own, name) for own, name in zip(joined(recordings, groups).tolist(), groups, strict=True)]
 
 
 def point_out_groups(keys: Sequence[str], held_out: Collection[str]) -> None:

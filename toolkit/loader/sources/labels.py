@@ -13,6 +13,7 @@ from toolkit.errors import DataError, suggest
 from toolkit.loader.sources.left_out import say_once
 from toolkit.loader.sources.names import canonical
 from toolkit.loader.sources.rows import SEPARATORS
+from toolkit.target import BACKGROUND
 
 _NUMBER = re.compile(r"[-+]?\d{1,12}(?:,0+|\.\d*(?:[eE][-+]\d\d?)?|E\+\d\d?)?")
 _NUMBERS = re.compile(rf"(?:[-+.\d{SEPARATORS}]|[eE][-+])+")
@@ -28,6 +29,13 @@ def as_number(label: Any) -> int | None:
     return int(number) if number.is_integer() and abs(number) < _LARGEST_LABEL else None
 
 
+def parts(label: str) -> list[str]:
+    """The names in a cell such as `run; jump`."""
+    if ";" not in label:
+        return [label] if label else []
+    return list(dict.fromkeys(filter(None, map(str.strip, label.split(";")))))
+
+
 def are_names(labels: Sequence[Any]) -> bool:
     """By majority, so that one mistyped number is an error and does not turn all numbers into names."""
     counts = Counter(labels)
@@ -35,9 +43,11 @@ def are_names(labels: Sequence[Any]) -> bool:
 
 
 def in_class_order(names: Sequence[str] | set[str]) -> list[str]:
-    """Sorted and unique. Where all are numbers, 2 comes before 10."""
-    unique = sorted(set(names))
-    return sorted(unique, key=int) if all(re.fullmatch(r"\d{1,15}", name) for name in unique) else unique
+    """Sorted and unique, with the background last. Where all are numbers, 2 comes before 10."""
+    unique = sorted(set(names) - {BACKGROUND})
+    if all(re.fullmatch(r"\d{1,15}", name) for name in unique):
+        unique.sort(key=int)
+    return unique + [BACKGROUND] * (BACKGROUND in names)
 
 
 def point_out_spellings(labels: Sequence[Any]) -> None:
@@ -74,6 +84,15 @@ class Labelling:
         ids = np.fromiter(map(by_label.__getitem__, labels), np.int64, len(labels))
         self._check_range(ids, origin, named)
         return ids
+
+    def flags(self, labels: Sequence[Sequence[Any]], origin: Callable[[int], str], *, named: bool) -> np.ndarray:
+        """The 0/1 array [samples, classes] of samples that each have any number of labels."""
+        owners = np.repeat(np.arange(len(labels)), [len(own) for own in labels])
+        ids = self.ids([label for own in labels for label in own], lambda at: origin(int(owners[at])), named=named)
+        count = self.num_classes or len(self.class_names or ()) or int(ids.max(initial=0)) + 1
+        flags = np.zeros((len(labels), count), np.int64)
+        flags[owners, ids] = 1
+        return flags
 
     def _unknown(self, label: str, named: bool) -> str:
         if self.class_names and (named or not _NUMBERS.fullmatch(label)):

@@ -8,7 +8,7 @@ from pydantic import PositiveInt
 
 from toolkit.errors import DataError
 from toolkit.loader.media.source import FrameFolderSource
-from toolkit.loader.sources.labels import are_names, as_number, in_class_order
+from toolkit.loader.sources.labels import are_names, as_number, in_class_order, parts
 from toolkit.loader.sources.listed import ListedFiles
 from toolkit.loader.sources.samples import Content, Part
 from toolkit.registry import DATASETS
@@ -53,18 +53,18 @@ class TableDataset(SFVideoDataset):
     @cached_property
     def labels(self) -> list[str]:
         written = self._listing.names or self._listing.labels
-        if are_names(written):
+        if are_names([label for own in written for label in parts(own)]):
             return written
-        plain = {label: as_number(label) for label in dict.fromkeys(written)}
-        for label, number in plain.items():
-            if number is None:
+        plain = {label: list(map(as_number, parts(label))) for label in dict.fromkeys(written)}
+        for label, numbers in plain.items():
+            if None in numbers:
                 place = self.origin(written.index(label))
-                raise DataError(f"{place}: the label '{label}' is not one whole number. Give each sample one class.")
-        return [str(plain[label]) for label in written]
+                raise DataError(f"{place}: the label '{label}' is not one whole number. Put ; between several.")
+        return [";".join(map(str, plain[label])) for label in written]
 
     @cached_property
     def class_names(self) -> list[str] | None:  # type: ignore[override]
-        return None if self.ids else in_class_order(self.labels)
+        return None if self.ids else in_class_order(self.single_labels())
 
     def _lacks_a_group(self, row: int) -> None:
         raise DataError(f"{self.origin(row)}: it has no group. Fill that in, or remove the row.")

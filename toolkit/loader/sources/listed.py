@@ -11,7 +11,7 @@ from typing import Literal
 from pydantic import NonNegativeInt
 
 from toolkit.errors import DataError
-from toolkit.loader.sources.labels import are_names, in_class_order
+from toolkit.loader.sources.labels import are_names, in_class_order, parts
 from toolkit.loader.sources.left_out import LeftOut, say_once
 from toolkit.loader.sources.listing import Listing, read_list
 from toolkit.loader.sources.lists import list_entries
@@ -28,6 +28,7 @@ class ListedFiles(Reader):
 
     counted = False
     images = False
+    joins_labels = True
 
     def __init__(
         self,
@@ -39,7 +40,10 @@ class ListedFiles(Reader):
         split: Literal["train", "val", "valid", "test"] | None = None,
         test_mode: bool | None = None,
         list_encoding: str | None = None,
+        several_labels: bool | None = None,
+        gap_meaning: Literal["none", "unknown"] | None = None,
     ) -> None:
+        self.several, self.gaps = bool(several_labels), gap_meaning
         self.file = Path(os.path.expanduser(file_path))
         self.data_prefix = os.fspath(data_prefix or "")
         self.suffix = suffix or ""
@@ -54,7 +58,13 @@ class ListedFiles(Reader):
     def class_names(self) -> list[str] | None:  # type: ignore[override]
         """The names that the list uses as labels. A list of ids is not read to its end for this."""
         first = islice(list_entries(self.file, self.counted, self._exists, self.encoding, []), _ROWS_THAT_TELL)
-        return in_class_order(self.labels) if are_names([entry.label for entry in first]) else None
+        named = are_names([label for entry in first for label in parts(entry.label)])
+        return in_class_order(self.single_labels()) if named else None
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether nothing happens outside its ranges."""
+        return self.gaps == "none" if self.gaps else not self._whole.excerpts
 
     @cached_property
     def groups(self) -> list[str] | None:  # type: ignore[override]
@@ -103,7 +113,7 @@ class ListedFiles(Reader):
                 f"{places}the working folder or the list's folder. Set data_prefix to the folder that holds them."
             )
         for row in (0, len(paths) - 1) if self.class_names else ():
-            if self.labels.count(self.labels[row]) == 1 and not os.path.exists(self.path(row)):
+            if self.labels[row] and self.labels.count(self.labels[row]) == 1 and not os.path.exists(self.path(row)):
                 say_once(
                     f"{self.origin(row)}: {paths[row]} is not there, and is the only sample of the class "
                     f"'{self.labels[row]}'. If this row is a header or a total, remove it."
@@ -118,7 +128,9 @@ class ListedFiles(Reader):
 
     @cached_property
     def _whole(self) -> Listing:
-        return read_list(self.file, counted=self.counted, exists=self._exists, encoding=self.encoding)
+        return read_list(
+            self.file, counted=self.counted, exists=self._exists, encoding=self.encoding, several=self.several
+        )
 
     @cached_property
     def _listing(self) -> Listing:

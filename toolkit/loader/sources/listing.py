@@ -5,22 +5,27 @@ import re
 from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from toolkit.errors import DataError
+from toolkit.loader.sources.labels import parts
 from toolkit.loader.sources.left_out import LeftOut, say_once
 from toolkit.loader.sources.lists import list_entries
 from toolkit.loader.sources.names import canonical, is_split
 from toolkit.loader.sources.samples import Unlabelled
 
-_PYTHON_LIST = re.compile(r"""\[(['"]).*,.*\1\]""")
+_ITEM = r"""'[^']*'|"[^"]*"|\d+"""
+_PYTHON_LIST = re.compile(rf"""\[(?:(?:{_ITEM})(?:, ?(?:{_ITEM}))*)?\]""")
 _NAME_AND_TIMES = re.compile(r"\D+( \d[\d.:]*){2}")
 
 
 @dataclass
 class Listing:
-    """`ranges`, `groups`, `names` and `splits` are empty where the list has no such column."""
+    """`ranges`, `groups`, `names` and `splits` are empty where the list has no such column.
+
+    A label may be several with `;` between them, or be empty. `excerpts` says that nobody looked outside the ranges.
+    """
 
     paths: list[str] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
@@ -30,6 +35,7 @@ class Listing:
     names: list[str] = field(default_factory=list)
     splits: list[str] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
+    excerpts: bool = False
 
     def of_split(self, split: str) -> "Listing":
         part = self.take([row for row, own in enumerate(self.splits) if own == split])
@@ -47,31 +53,48 @@ class Listing:
 
 
 def read_list(
-    file: Path, *, counted: bool = False, exists: Callable[[str], bool] = os.path.exists, encoding: str | None = None
+    file: Path,
+    *,
+    counted: bool = False,
+    exists: Callable[[str], bool] = os.path.exists,
+    encoding: str | None = None,
+    several: bool = False,
 ) -> Listing:
-    """With `counted`, the list may give a frame count before the label. A path that `exists` is never a title."""
-    listing, ranges, shared = Listing(), {}, cache(canonical)  # Rows of one class share one string.
+    """With `counted`, the list may give a frame count before the label. A path that `exists` is never a title.
+
+    With `several`, spaces may separate a sample's class ids.
+    """
+    listing, ranges, shared = Listing(), {}, cache(partial(_tidy, several=several))  # Rows of a class share one string.
     for entry in list_entries(file, counted, exists, encoding, listing.left_out):
         if entry.range:
             ranges[len(listing.paths)] = entry.range
+        listing.excerpts |= entry.excerpt
         if entry.group is not None:
             listing.groups.append(entry.group)
         if entry.split:
             listing.splits.append(entry.split)
-        if entry.name:
+        if entry.name is not None:
             listing.names.append(shared(entry.name))
         listing.paths.append(entry.path.replace("\\", "/"))
         listing.labels.append(shared(entry.label))
         listing.lines.append(entry.line)
     if not listing.paths:
         raise Unlabelled(f"{file}: it lists no samples. Each line should hold a path and a label.")
-    _require_one_label_each(file, listing)
+    _require_clear_labels(file, listing)
     listing.ranges = [ranges.get(row) for row in range(len(listing.paths))] if ranges else []
     return listing
 
 
-def _require_one_label_each(file: Path, listing: Listing) -> None:
-    """Several labels, or more columns, would else become a class of their own."""
+def _tidy(label: str, several: bool) -> str:
+    if _PYTHON_LIST.fullmatch(label):
+        label = ";".join(name[1:-1] if name[0] in "'\"" else name for name in re.findall(_ITEM, label))
+    elif several and re.fullmatch(r"\d+( \d+)+", label) and len(set(ids := label.split())) == len(ids):
+        label = ";".join(ids)
+    return ";".join(parts(canonical(label)))
+
+
+def _require_clear_labels(file: Path, listing: Listing) -> None:
+    """Several labels with no `;` between them, or more columns, would else become a class of their own."""
     labels = dict.fromkeys(listing.labels)
     endings = {label.rpartition(" ")[2] if " " in label else "" for label in labels}
     if (len(endings) > 1 and all(map(is_split, endings))) or all(map(_NAME_AND_TIMES.fullmatch, labels)):
@@ -79,9 +102,9 @@ def _require_one_label_each(file: Path, listing: Listing) -> None:
             f"{file}, line {listing.lines[0]}: '{listing.labels[0][:200]}' is a label and more columns. "
             "Separate them with commas, under a header such as path,label,start,end,split."
         )
-    joined = [label for label in labels if len(parts := set(re.split(r"[ ,|]+", label))) > 1 and parts <= labels.keys()]
-    for label in (*(label for label in labels if ";" in label or _PYTHON_LIST.fullmatch(label)), *joined):
+    joined = [label for label in labels if len(words := set(re.split(r"[ ,|]+", label))) > 1 and words <= labels.keys()]
+    for label in joined:
         place = f"{file}, line {listing.lines[listing.labels.index(label)]}: '{label[:200]}'"
         if joined != [label] or re.search(r"[,|]|^[\d ]+$", label):
-            raise DataError(f"{place} is several labels, which cannot be trained yet. Give each sample one.")
+            raise DataError(f"{place} is several labels. Put ; between them.")
         say_once(f"{place} is taken for one class, though each of its words is a class too.")

@@ -56,7 +56,7 @@ def list_entries(
     doubtful = sum(1 for _ in takewhile(lambda row: not (row and exists(row[0])), rows))
     start, header = _find_header(head, doubtful, counted)
     header = header and header.with_outer_tabs(file, encoding)
-    if header and not header.is_plain(counted):
+    if header and not header.is_plain(counted, [line for _, line in head[start:]]):
         left_out.clear()
         yield from csv_entries(file, encoding, header, exists, left_out)
         return

@@ -87,7 +87,7 @@ def search(file: Path, data_prefix: str | None, split: str | None, listing: List
     return replace(form, paths=paths), base
 
 
-def point_out_loose_ends(tables: Mapping[str, Reader]) -> None:
+def point_out_loose_ends(tables: Mapping[str, Reader], several: bool) -> None:
     """Warn of files that are in no row, and of whole files that are in rows which disagree."""
     uses: dict[str, set[tuple[str, str]]] = defaultdict(set)
     for split, table in tables.items():
@@ -96,10 +96,10 @@ def point_out_loose_ends(tables: Mapping[str, Reader]) -> None:
             own.update([] if table.ranges and table.ranges[row] else [(split, label)])
     if leaked := [path for path, own in uses.items() if {"train"} < {split for split, _ in own}]:
         say_once(f"{len(leaked)} files are in training and in evaluation, so the score is too good: {some(leaked)}.")
-    if disputed := [path for path, own in uses.items() if len({label for _, label in own}) > 1]:
+    if not several and (disputed := [path for path, own in uses.items() if len({label for _, label in own}) > 1]):
         say_once(
-            f"{len(disputed)} files have several labels, which cannot be trained yet, so each row is a sample of its "
-            f"own: {some(disputed)}."
+            f"{len(disputed)} files are in rows with different labels, and each row is a sample of its own: "
+            f"{some(disputed)}. To give them all their labels at once, add -o DATASET.multi_label=true"
         )
     folders = sorted(filter(os.path.isdir, {os.path.dirname(path) for path in uses}))
     files = (path for folder in folders for path in entries(folder)[1])

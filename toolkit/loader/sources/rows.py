@@ -72,7 +72,7 @@ def _row(path: str, label: str) -> Row | None:
 
 @lru_cache(maxsize=_LABELS_REMEMBERED)
 def _is_several_columns(label: str, gap: str) -> bool:
-    if _QUOTED.fullmatch(label):
+    if _QUOTED.fullmatch(label) or (";" not in gap and re.fullmatch(r"\d+(;\d+)+", label)):
         return False
     return bool(_NUMBER_AND_MORE.match(label)) or any(mark in gap and mark in label for mark in DELIMITERS)
 

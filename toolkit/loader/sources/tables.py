@@ -38,10 +38,13 @@ class Header(NamedTuple):
         whole = Header.of(self.line, line, below) if self.delimiter == "\t" == line[0] else None
         return whole or self
 
-    def is_plain(self, counted: bool) -> bool:
+    def is_plain(self, counted: bool, below: list[str]) -> bool:
         """Whether the lines below are those of any list, in which nothing needs quotes."""
         titles, places = self.columns.titles, self.columns.places
         if places.keys() != {"path", "label"} or self.columns.has_tags:
+            return False
+        joined = self.delimiter != ";" and any(";" in line.partition(self.delimiter)[2].strip(";") for line in below)
+        if self.delimiter != " " and (self.columns.may_be_empty or joined):
             return False
         usual = places["path"] == 0 and places["label"] == len(titles) - 1 <= 1 + counted
         return usual or (self.delimiter == " " and not (self.columns.certain and len(titles) == 2))
