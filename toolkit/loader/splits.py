@@ -32,16 +32,14 @@ def read_target(cfg: Config, from_data: bool = True) -> Target:
     names, source = stated_names(cfg)
     if not names and from_data:
         names, source = _training_names(cfg), "The training set"
-    count = class_count(cfg.MODEL)
+    count, several = class_count(cfg.MODEL), bool(cfg.DATASET.get("multi_label"))
     if names and count == len(names) + 1 and (train := training_source(cfg, dali=False)):
         with suppress(DataError):
-            names = with_background(
-                build_reader(train, "DATASET.train"), names, count, bool(cfg.DATASET.get("multi_label"))
-            )
+            names = with_background(build_reader(train, "DATASET.train"), names, count, several)
     if names and count not in (None, len(names)):
         key = class_count_key(cfg.MODEL)
         raise ConfigError(f"{source} names {len(names)} classes, but {key} is {count}. Set {key}: {len(names)}.")
-    return Target.of(names, count)
+    return Target.of(names, count, multi_label=several)
 
 
 def stated_names(cfg: Config) -> tuple[list[str], str]:
@@ -80,6 +78,8 @@ def count_samples(*datasets: Dataset | None, unreadable: int = 0) -> dict[str, i
 def open_section(cfg: Config, source: Config, stages: Mapping[str, Any], split: str, target: Target | None) -> Dataset:
     if target and target.names:
         source = sharing(source, {"class_names": target.names, "num_classes": target.count})
+    if target and target.multi_label:
+        source = sharing(source, {"several_labels": True})
     dataset = build_dataset((source, stages), split=split, count_key=class_count_key(cfg.MODEL))
     dataset.samples.reader.require_files()
     return dataset
