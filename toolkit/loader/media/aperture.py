@@ -23,16 +23,25 @@ class Border(NamedTuple):
     bottom: int = 0
 
 
-def hidden_border(path: str, file_format: str, track: int, width: int, height: int) -> Border:
+def hidden_border(file: IO[bytes], file_format: str, track: int, width: int, height: int) -> Border:
     """No border if the file states none, or one that leaves no picture."""
     border = Border()
-    with open(path, "rb") as file, suppress(StopIteration, struct.error, ZeroDivisionError):
+    with suppress(StopIteration, struct.error, ZeroDivisionError):
         if file_format == "mov":
             border = _clean_aperture(file, track, width, height)
         elif file_format == "matroska":
             border = _pixel_crop(file, track)
     fits = min(border) >= 0 and border.left + border.right < width and border.top + border.bottom < height
     return border if fits else Border()
+
+
+def index_comes_last(head: IO[bytes]) -> bool:
+    """Whether the start of an MP4 or MOV file shows pictures before the index that says where each lies."""
+    with suppress(struct.error, OverflowError):
+        while (box := _box(head))[0] not in (b"moov", b"mdat") and box[1] >= 0:
+            head.seek(box[1], os.SEEK_CUR)
+        return box[0] == b"mdat"
+    return False
 
 
 def _clean_aperture(file: IO[bytes], track: int, width: int, height: int) -> Border:
@@ -53,7 +62,8 @@ def _pixel_crop(file: IO[bytes], track: int) -> Border:
 
 def _enter(file: IO[bytes], head: _Head, steps: list[tuple[bytes, int]]) -> int:
     """Go down the tree, each time into the n-th child of a name, and give the offset at which the last ends."""
-    end = os.fstat(file.fileno()).st_size
+    end = file.seek(0, os.SEEK_END)
+    file.seek(0)
     for wanted, place in steps:
         end = next(islice((stop for name, stop in _children(file, head, end) if name == wanted), place, None))
     return end

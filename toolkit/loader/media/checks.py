@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from toolkit.errors import DataError
+from toolkit.runtime.urls import is_url, without_secrets
 
 MAX_VIDEO_PIXELS = 8192 * 4608  # Above 8K cinema. A decoder holds up to 16 frames at once.
 MAX_IMAGE_PIXELS = 12288 * 10240  # Above a 108-megapixel camera.
@@ -31,6 +32,8 @@ def check_indices(path: str, indices: Iterable[int], count: int) -> list[int]:
 
 def check_file(path: str) -> os.stat_result:
     """The status of a file that can be read to its end, unlike a pipe or a device."""
+    if is_url(path):
+        raise DataError(f"{without_secrets(path)}: a file is needed here, not a URL. Download it first.")
     try:
         status = os.stat(path)
     except (OSError, ValueError) as error:

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from av.sidedata.sidedata import SideDataContainer
 from av.video.reformatter import Colorspace, VideoReformatter
+from av.video.stream import VideoStream
 
 from toolkit.loader.media.aperture import Border, hidden_border
 from toolkit.loader.media.choices import say_once
@@ -36,10 +37,13 @@ class Display:
 
     @classmethod
     def of(cls, demuxer: Demuxer, first: av.VideoFrame) -> "Display":
-        path, stream = demuxer.path, demuxer.stream
-        border = hidden_border(path, demuxer.format, stream.index, first.width, first.height)
+        with open(demuxer.path, "rb") as file:
+            border = hidden_border(file, demuxer.format, demuxer.stream.index, first.width, first.height)
+        return cls.of_frame(demuxer.path, first, aspect_of(demuxer.stream), border)
+
+    @classmethod
+    def of_frame(cls, path: str, first: av.VideoFrame, aspect: float, border: Border) -> "Display":
         width, height = first.width - border.left - border.right, first.height - border.top - border.bottom
-        aspect = float(stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio or 1)
         width = width if abs(aspect - 1) <= _SQUARE_WITHIN else max(1, round(width * aspect))
         hdr_or_alpha = _is_hdr(first) or _has_alpha(first)
         # The matrix sends (x, y) to (a x + c y, b x + d y). Other angles go to the nearest quarter turn.
@@ -82,6 +86,10 @@ class Display:
             if rgba[..., 3].min() < 255:
                 return to_rgb(self.path, rgba)
         return scaler.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
+
+
+def aspect_of(stream: VideoStream) -> float:
+    return float(stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio or 1)
 
 
 def is_deep(frame: av.VideoFrame) -> bool:

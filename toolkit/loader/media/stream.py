@@ -1,9 +1,12 @@
 """Frames in the order they come, from a source whose end need not be known."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
+
+from toolkit.loader.media.excerpt import SLACK
 
 
 class Frame(NamedTuple):
@@ -30,3 +33,16 @@ class FrameStream(Protocol):
         """The seconds of video that have arrived and wait. Always 0 for a source that waits for its reader."""
 
     def close(self) -> None: ...
+
+
+class Metronome:
+    """Whether a time is the first of its `1 / rate` seconds."""
+
+    def __init__(self, rate: float | None) -> None:
+        self._rate, self._beat = rate, -1
+
+    def __call__(self, time: float) -> bool:
+        if self._rate is None:
+            return True
+        last, self._beat = self._beat, math.floor((time + SLACK) * self._rate)
+        return self._beat > last
