@@ -11,7 +11,7 @@ from toolkit.errors import DataError, ReelkitError
 from toolkit.loader.media.cache import FrameCache
 from toolkit.loader.media.excerpt import between
 from toolkit.loader.media.kinds import needs_ffmpeg
-from toolkit.loader.media.source import ArraySource, FrameSource, ImageSource, VideoSource, open_source
+from toolkit.loader.media.source import FrameSource, ImageSource, VideoSource, open_source
 from toolkit.loader.media.video import VideoReader
 from toolkit.loader.pipeline.build import Pipeline, evaluation_rng
 from toolkit.loader.pipeline.inputs import Clip, ClipShape
@@ -96,8 +96,8 @@ class Dataset:
             content = self.samples.load(index)
         except OSError as error:
             raise DataError(f"{self.path(index)}: {error}") from error
-        if isinstance(content, np.ndarray):
-            return ArraySource(content)
+        if isinstance(content, np.ndarray | dict):
+            return self.pipeline.source_of(content)
         if isinstance(content, bytes):
             return ImageSource(content, self.path(index))
         if not isinstance(content, str | os.PathLike):

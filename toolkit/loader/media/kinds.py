@@ -1,4 +1,4 @@
-"""Whether a file is an image or a video. Training, predicting and serving all ask here."""
+"""Whether a file is an image, a video or arrays. Training, predicting and serving all ask here."""
 
 import os
 import re
@@ -30,12 +30,13 @@ _IMAGE_START = re.compile(
     rb"|\x0a[\0\2\3\5]\x01|\0\0\x01\0[^\0]\0|.\0[\2\3\x0a\x0b]\0{5}|.\x01[\1\x09]\0\0",  # PCX, ICO and TGA.
     re.DOTALL,
 )
+_ARRAYS_START = re.compile(rb"\x93NUMPY|\x80[\2-\5]")
 _JPEG_AFTER_JPEG = b"\xff\xd9\xff\xd8\xff"
 _MOST_PREVIEWS = 2
 _BYTES_SEARCHED = 2**22
 
 
-def kind_of(path: str | os.PathLike[str]) -> Literal["image", "video"]:
+def kind_of(path: str | os.PathLike[str]) -> Literal["image", "video", "arrays"]:
     """One picture is an image. A film, an animation, a stack of pages and a folder of frames are videos.
 
     A file that is missing, empty or a Git LFS pointer is a DataError. Other damage shows when the file is opened.
@@ -43,13 +44,15 @@ def kind_of(path: str | os.PathLike[str]) -> Literal["image", "video"]:
     path = os.fspath(path)
     if os.path.isdir(path) or needs_ffmpeg(path):
         return "video"
+    if holds_arrays(path):
+        return "arrays"
     with suppress(DataError):
         return "video" if len(EncodedImage(path)) > 1 else "image"
     return "image"
 
 
 def needs_ffmpeg(path: str | os.PathLike[str]) -> bool:
-    """Whether `path` is for VideoReader: any file but an image, though a GIF that moves is one for it too."""
+    """Whether `path` is for VideoReader: any file but an image or arrays, though a GIF that moves is one too."""
     path = os.fspath(path)
     if os.path.isdir(path):
         return False
@@ -65,7 +68,18 @@ def needs_ffmpeg(path: str | os.PathLike[str]) -> bool:
         with suppress(DataError):
             return len(EncodedImage(path)) > 1
         return True  # FFmpeg gives the frames before the damage.
-    return _IMAGE_START.match(head) is None
+    return _IMAGE_START.match(head) is None and not _starts_arrays(path, head)
+
+
+def holds_arrays(path: str | os.PathLike[str]) -> bool:
+    """Whether a readable file is a `.npy` file or a pickle."""
+    with open(path, "rb") as file:
+        return _starts_arrays(os.fspath(path), file.read(16))
+
+
+def _starts_arrays(path: str, head: bytes) -> bool:
+    """The oldest pickles have no mark, and neither has a damaged file, so a suffix counts too."""
+    return bool(_ARRAYS_START.match(head)) or path.lower().endswith((".npy", ".pkl"))
 
 
 def _is_motion_jpeg(data: bytes) -> bool:

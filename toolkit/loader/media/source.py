@@ -14,14 +14,14 @@ from toolkit.loader.media.checks import check_indices, fingerprint
 from toolkit.loader.media.choices import say_once
 from toolkit.loader.media.frame_files import frame_names
 from toolkit.loader.media.images import EncodedImage, clip_levels, measured_frames, shrunk
-from toolkit.loader.media.kinds import needs_ffmpeg
+from toolkit.loader.media.kinds import holds_arrays, needs_ffmpeg
 from toolkit.loader.media.tones import Levels
 from toolkit.loader.media.video import VideoReader
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-_ASSUMED_FPS = 30.0
+ASSUMED_FPS = 30.0
 _LARGEST_ORDINARY_FRAME = 2**22  # Pixels: above 1440p, and below 4K.
 
 
@@ -115,7 +115,7 @@ class FrameFolderSource(FrameSource):
         self.path, self.pattern = os.fspath(folder), pattern
         self._names = frame_names(self.path, pattern)
         first = EncodedImage(self.file(0))
-        self.size, self.fps, self._is_jpeg = first.size, _ASSUMED_FPS, first.is_jpeg
+        self.size, self.fps, self._is_jpeg = first.size, ASSUMED_FPS, first.is_jpeg
 
     def __len__(self) -> int:
         return len(self._names)
@@ -170,11 +170,11 @@ class ImageSource(FrameSource):
     def times(self) -> np.ndarray:
         """Only decoding a whole animation tells them, so that waits until they are needed."""
         durations = self.image.durations()
-        return np.cumsum([0, *durations[:-1]]) if durations else np.arange(len(self)) / _ASSUMED_FPS
+        return np.cumsum([0, *durations[:-1]]) if durations else np.arange(len(self)) / ASSUMED_FPS
 
     @cached_property
     def fps(self) -> float:  # type: ignore[override]
-        return (len(self) - 1) / float(self.times[-1]) if len(self) > 1 else _ASSUMED_FPS
+        return (len(self) - 1) / float(self.times[-1]) if len(self) > 1 else ASSUMED_FPS
 
     def worthwhile_shrink(self, shrink: float, exact: bool) -> float:
         return shrink if self.image.is_jpeg and not exact else 1.0
@@ -193,7 +193,7 @@ class ImageSource(FrameSource):
 class ArraySource(FrameSource):
     """uint8 RGB frames in memory: [T, H, W, 3], a sequence of [H, W, 3], or one [H, W, 3]."""
 
-    def __init__(self, frames: np.ndarray | Sequence[np.ndarray], fps: float = _ASSUMED_FPS) -> None:
+    def __init__(self, frames: np.ndarray | Sequence[np.ndarray], fps: float = ASSUMED_FPS) -> None:
         self.path, self.fps = "<array>", fps
         single = isinstance(frames, np.ndarray) and frames.ndim < 4
         self._frames = [np.asarray(frame) for frame in ([frames] if single else frames)]
@@ -217,11 +217,15 @@ def open_source(
     confined: bool = False,
     on_progress: Callable[[], None] | None = None,
 ) -> FrameSource:
-    """A frame folder, an image or a video, whichever `path` is. The last two arguments are those of VideoReader."""
+    """A frame folder, an image, a video or a `Record`, as `path` is. The last two arguments are VideoReader's."""
+    from toolkit.loader.media.array_files import names_member, open_record  # Records are built on this module.
+
+    if names_member(os.fspath(path)):
+        return open_record(os.fspath(path))
     if os.path.isdir(path):
         return FrameFolderSource(path)
     if not needs_ffmpeg(path):
-        return ImageSource(path, on_progress=on_progress)
+        return open_record(os.fspath(path)) if holds_arrays(path) else ImageSource(path, on_progress=on_progress)
     if confined or on_progress:
         return VideoSource(VideoReader(path, confined=confined, on_progress=on_progress))
     return VideoSource(path, cache)

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
+from toolkit.errors import DataError
+
 if TYPE_CHECKING:
     import paddle
 
@@ -54,6 +56,10 @@ class Arrays:
     def width(self) -> int:
         return sum(map(math.prod, self.shapes.values()))
 
+    @property
+    def view_shape(self) -> tuple[int | None, ...]:
+        return (self.width,)
+
     def pack(self, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
         """`[V, width]`, from arrays with a leading axis of views."""
         rows = [arrays[name].reshape(-1, math.prod(shape)) for name, shape in self.shapes.items()]
@@ -71,6 +77,34 @@ class Arrays:
 
     def to_dict(self) -> dict[str, Any]:
         return {"arrays": [[name, list(shape)] for name, shape in self.shapes.items()]}
+
+
+@dataclass(frozen=True)
+class WholeArray:
+    """One float32 array that travels in its own shape, so that an axis of None can follow the sample."""
+
+    name: str
+    view_shape: tuple[int | None, ...]
+    stacks_views = True
+
+    def pack(self, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+        views = np.ascontiguousarray(arrays[self.name], np.float32)
+        shape, wanted = views.shape[1:], self.view_shape
+        if len(shape) != len(wanted) or any(side not in (None, own) for side, own in zip(wanted, shape, strict=True)):
+            sides = ", ".join(str(side or "any") for side in wanted)
+            raise DataError(
+                f"the pipeline makes a {self.name} of {list(shape)} from it, and the model takes [{sides}]."
+            )
+        return views
+
+    def item(self, views: np.ndarray) -> list[np.ndarray]:
+        return [views[0] if len(views) == 1 else views]
+
+    def tensors(self, views: paddle.Tensor) -> list[paddle.Tensor]:
+        return [views]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"arrays": [[self.name, list(self.view_shape)]]}
 
 
 @dataclass(frozen=True)
@@ -136,7 +170,7 @@ class Pixels:
 
 @dataclass(frozen=True)
 class Clip:
-    """One sample: pixels `[V, T, H, W, 3]`, uint8 unless a user's op made them float32; or rows of `Arrays`."""
+    """One sample: pixels `[V, T, H, W, 3]`, uint8 unless a user's op made them float32; or views of plain arrays."""
 
     pixels: np.ndarray
     inputs: Inputs

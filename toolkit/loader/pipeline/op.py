@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
+from toolkit.loader.media.record import Record
 from toolkit.loader.pipeline.draft import Draft
-from toolkit.loader.pipeline.inputs import Arrays, Pixels
+from toolkit.loader.pipeline.inputs import Arrays, Pixels, WholeArray
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(gt=0, le=1)]
@@ -44,8 +46,10 @@ class Outline:
     """The least that the short side can be, if an op has set it."""
     layout: Pixels = field(default_factory=lambda: Pixels(axes="thwc"))
     """The normalising and the order of axes that PaddleVideo would have applied by now."""
-    arrays: Arrays | None = None
+    arrays: Arrays | WholeArray | None = None
     """Set by an op that gives the model plain arrays in place of pixels."""
+    example: Callable[[int], Record] | None = None
+    """Set by an op that reads a `Record` in place of pictures. From a seed, it makes up one that the op can read."""
     arranged: bool = False
     """Whether an op has chosen the order of axes."""
     container: Container = "images"
@@ -94,6 +98,8 @@ class Op(ABC):
 
     stands_alone: ClassVar[bool] = False
     """Whether it reads the source by itself, so that any other op would have no effect."""
+    works_on: ClassVar[str] = "pictures"
+    """The built-in ops of a pipeline must agree on it."""
 
     def outline(self, outline: Outline) -> None:  # noqa: B027  (many ops change nothing that is known in advance)
         """Record what the op makes true of every sample, or raise a ValueError if it cannot stand here."""

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from toolkit.errors import ConfigError, ReelkitError
+from toolkit.errors import ConfigError, DataError, ReelkitError
 from toolkit.loader.media.choices import say_once
+from toolkit.loader.media.excerpt import Excerpt
+from toolkit.loader.media.record import Record
 from toolkit.loader.media.source import ArraySource, FrameSource
 from toolkit.loader.pipeline.by_moment import MomentOp
 from toolkit.loader.pipeline.draft import Draft
@@ -44,6 +46,20 @@ def _may_resize(op: Op) -> bool:
     return isinstance(op, GeometryOp) or (isinstance(op, UserOp) and not op.before_sampling)
 
 
+def _require_one_kind(ops: Sequence[Op], where: str) -> None:
+    kinds = {op.works_on: op.name for op in ops if not isinstance(op, UserOp)}
+    if len(kinds) > 1:
+        uses = " and ".join(f"{name} works on {kind}" for kind, name in kinds.items())
+        raise ConfigError(f"{where}: {uses}. Keep the ops of one kind.")
+
+
+def _uncut(source: FrameSource) -> FrameSource:
+    """A stretch of a record is a record, since ops want its numbers."""
+    if isinstance(source, Excerpt) and isinstance(whole := _uncut(source.whole), Record):
+        return whole.cut(source.frames)
+    return source
+
+
 class Pipeline:
     """Makes the clip of a source. It holds no state, so threads may share it."""
 
@@ -51,6 +67,7 @@ class Pipeline:
         self._ops, self._where = list(ops), where
         outline = Outline()
         self._own_height: int | None = None
+        _require_one_kind(ops, where)
         for op in ops:
             if op.stands_alone and len(ops) > 1:
                 raise ConfigError(f"{where}: {op.name} reads the sample by itself, so remove the other ops.")
@@ -59,6 +76,12 @@ class Pipeline:
             except ValueError as error:
                 raise ConfigError(f"{where}, {op.name}: {error}") from None
             self._own_height = outline.size[1] if outline.size else self._own_height
+        self.example = outline.example
+        """Makes up a sample from a seed, if samples are not pictures. All seeds above 0 give one shape."""
+        self.reads = type(outline.example(0)) if outline.example else None
+        """The kind of `Record` that it takes, or None for pictures."""
+        if self.reads and outline.arrays is None:
+            raise ConfigError(f"{where}: no op makes the model's input. After pose ops, add GeneratePoseTarget.")
         width, height = outline.size or (outline.short_side or 0,) * 2
         if outline.arrays is None and outline.frames * width * height > _MOST_VIEW_PIXELS:
             raise ConfigError(
@@ -95,7 +118,7 @@ class Pipeline:
     @property
     def view_shape(self) -> tuple[int | None, ...]:
         """None stands for a side that follows the source's."""
-        return (self._arrays.width,) if self._arrays else (self.frames, *(self.size or (None, None)), 3)
+        return self._arrays.view_shape if self._arrays else (self.frames, *(self.size or (None, None)), 3)
 
     def describe(self) -> list[str]:
         """A line for each op, and one for what comes out."""
@@ -104,6 +127,10 @@ class Pipeline:
         inputs = self.inputs
         made = f"{frames} of {size}, as {inputs.axes}" if isinstance(inputs, Pixels) else inputs.to_dict()["arrays"]
         return [*(op.describe() for op in self._ops), f"-> {made}"]
+
+    def source_of(self, value: Any) -> FrameSource:
+        """A sample that is in memory: an array, or for a record also the dict that its pickle would hold."""
+        return self.reads.of(value, "<array>") if self.reads else ArraySource(value)
 
     def run(
         self,
@@ -120,7 +147,10 @@ class Pipeline:
         draft.exact, draft.label = exact, label
         self._apply(self._steps, draft)
         if self._arrays:
-            return Clip(self._arrays.pack(draft.arrays), self._arrays)
+            try:
+                return Clip(self._arrays.pack(draft.arrays), self._arrays)
+            except DataError as error:
+                raise DataError(f"{source.path}: {error}") from None
         if len(source) > 1 and not self._samples and not isinstance(source, ArraySource):
             say_once(
                 source.path,
@@ -144,6 +174,10 @@ class Pipeline:
     def _draft(
         self, source: FrameSource, rng: np.random.Generator, shape: ClipShape | None, views: tuple[int, int] | None
     ) -> Draft:
+        source = _uncut(source)
+        given = source.kind if isinstance(source, Record) else "pictures"
+        if given != (wanted := self.reads.kind if self.reads else "pictures"):
+            raise DataError(f"{source.path}: it holds {given}, and the model takes {wanted}.")
         zoom = shape.crop / self._own_height if shape and self._own_height else 1.0
         return Draft(source, rng, self.layout, shape, zoom, *(views or (1, 1)))
 

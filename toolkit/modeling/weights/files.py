@@ -19,8 +19,8 @@ import numpy as np
 import safetensors
 
 from toolkit.errors import WeightsError
-from toolkit.modeling.weights.unpickle import Pending, Refused, unpickle
 from toolkit.runtime.files import atomic_write
+from toolkit.runtime.unpickle import MALFORMED, Pending, Refused, unpickle
 
 FORMAT_VERSION = 1
 _MULTI_LABEL_VERSION = 2  # A reader of version 1 would give such a model a softmax.
@@ -31,15 +31,6 @@ _LARGEST_RECORD = 64 << 20
 _SAFETENSORS_TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "BOOL": "?"} | {
     f"{kind}{bits}": f"<{kind.lower()}{bits // 8}" for kind in "IU" for bits in (8, 16, 32, 64)
 }
-_MALFORMED = (
-    ValueError,
-    TypeError,
-    LookupError,
-    AttributeError,
-    OverflowError,
-    RecursionError,
-    safetensors.SafetensorError,
-)
 
 FilePath = str | os.PathLike[str]
 
@@ -125,7 +116,7 @@ def _opened(path: FilePath) -> Iterator[mmap.mmap]:
         raise WeightsError(
             f"{path} is refused: {error}. A weight file may hold only arrays and plain containers."
         ) from error
-    except _MALFORMED as error:
+    except (*MALFORMED, safetensors.SafetensorError) as error:
         raise WeightsError(
             f"{path} is damaged or cut short ({str(error)[:200]}). Copy or download it again."
         ) from error

@@ -1,8 +1,8 @@
-"""Reads the pickles that `paddle.save` writes, without running them.
+"""Reads pickles of weights and of data, without running them.
 
 `pickle.Unpickler` with a list of allowed classes still lets a file size the memo table, hash a nested key and set the
 innards of a NumPy dtype, which can exhaust memory or crash the process. So this follows the opcodes itself, and
-knows only numbers, strings, containers and numeric arrays.
+knows only numbers, strings, containers and arrays.
 """
 
 import math
@@ -14,11 +14,14 @@ from typing import Any
 import numpy as np
 
 MOST_OPCODES = 2_000_000  # An array takes about 25.
+MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
+"""What a damaged pickle may raise."""
 
-_VALUES = re.compile(r"BININT[12]?|LONG1|BINFLOAT|(SHORT_)?BIN(UNICODE|STRING|BYTES)8?|BYTEARRAY8|NONE")
+_VALUES = re.compile(r"(BIN)?INT[12]?|LONG1?|(BIN)?FLOAT|(SHORT_)?(BIN)?(UNICODE|STRING|BYTES)8?|BYTEARRAY8|NONE")
 _CONSTANTS = {"NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 _TUPLE_SIZES = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
 _NUMERIC_TYPE = re.compile(r"b1|[iu][1248]|f[248]")
+_TEXT_TYPE = re.compile(r"[SU][1-9]\d{0,4}")
 _KNOWN_CALLS = re.compile(
     r"numpy\.(_?core\.(multiarray\.(_reconstruct|scalar)|numeric\._frombuffer)|ndarray|dtype)"
     r"|collections\.OrderedDict|_codecs\.encode|(builtins|__builtin__)\.(tuple|bytes|eval)"
@@ -41,18 +44,36 @@ class Pending:
     value: np.dtype | np.ndarray | None = None
 
 
-def unpickle(file: Any, size: int) -> Any:
-    """The object in `file`, with each array as a `Pending`. `file.read(n)` must not reserve more than the file has."""
-    machine = _Machine(size)
+def unpickle(file: Any, size: int, *, data: bool = False, most_opcodes: int = MOST_OPCODES) -> Any:
+    """The object in `file`, with each array as a `Pending`. `file.read(n)` must not reserve more than the file has.
+
+    Unlike weights, `data` may hold arrays of text, and keys that are bytes or whole numbers.
+    """
+    machine = _Machine(size, data)
     for count, (opcode, argument, _) in enumerate(pickletools.genops(file)):
-        if count > MOST_OPCODES:
-            raise Refused(f"it has over {MOST_OPCODES:,} pickle instructions")
+        if count > most_opcodes:
+            raise Refused(f"it has over {most_opcodes:,} pickle instructions")
         machine.step(opcode.name, argument)
     return machine.stack.pop()
 
 
+def filled(value: Any, done: dict[int, Any] | None = None) -> Any:
+    """`value` with its arrays in place of each `Pending`. A container that is shared is visited once."""
+    if isinstance(value, Pending):
+        return value.value
+    if not isinstance(value, dict | list | tuple):
+        return value
+    done = {} if done is None else done
+    if id(value) not in done and isinstance(value, dict):
+        done[id(value)] = {key: filled(item, done) for key, item in value.items()}
+    elif id(value) not in done:
+        done[id(value)] = [filled(item, done) for item in value]
+    return done[id(value)]
+
+
 class _Machine:
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, data: bool) -> None:
+        self.data = data
         self.stack: list[Any] = []
         self.marks: list[int] = []
         self.memo: dict[int, Any] = {}
@@ -60,7 +81,7 @@ class _Machine:
         self.bytes_left = 2 * size
 
     def step(self, name: str, argument: Any) -> None:
-        if name in ("BINPUT", "LONG_BINPUT", "MEMOIZE"):
+        if name in ("PUT", "BINPUT", "LONG_BINPUT", "MEMOIZE"):
             self.memo[len(self.memo) if argument is None else argument] = self.stack[-1]
         elif name == "MARK":
             self.marks.append(len(self.stack))
@@ -69,7 +90,7 @@ class _Machine:
             list.extend(self.stack[-1], items)
         elif name in ("SETITEM", "SETITEMS"):
             items = self._take(2 if name == "SETITEM" else None)
-            if not all(isinstance(key, str) for key in items[::2]):
+            if not all(isinstance(key, (str, bytes, int) if self.data else str) for key in items[::2]):
                 raise Refused("it has a key that is not text")
             dict.update(self.stack[-1], zip(items[::2], items[1::2], strict=True))
         elif name == "BUILD":
@@ -81,10 +102,12 @@ class _Machine:
     def _value(self, name: str, argument: Any) -> Any:
         if _VALUES.fullmatch(name) or name in _CONSTANTS:
             return _CONSTANTS.get(name, argument)
-        if name in ("BINGET", "LONG_BINGET"):
+        if name in ("GET", "BINGET", "LONG_BINGET"):
             return self.memo[argument]
         if name in ("EMPTY_DICT", "EMPTY_LIST"):
             return {} if name == "EMPTY_DICT" else []
+        if name in ("DICT", "LIST") and not self._take(None):  # Protocol 0 starts an empty one in this way.
+            return {} if name == "DICT" else []
         if name == "TUPLE" or name in _TUPLE_SIZES:
             return tuple(self._take(_TUPLE_SIZES.get(name)))
         if name in ("GLOBAL", "STACK_GLOBAL"):
@@ -109,7 +132,7 @@ class _Machine:
             case "_reconstruct", _:
                 return Pending()
             case "dtype", (str(code), _, _):
-                if not _NUMERIC_TYPE.fullmatch(code):
+                if not (_NUMERIC_TYPE.fullmatch(code) or (self.data and _TEXT_TYPE.fullmatch(code))):
                     raise Refused(f"it holds an array of type {code[:20]!r}, not of numbers")
                 return Pending(np.dtype(code))
             case "_frombuffer", (data, dtype, shape, str(order)):
