@@ -72,6 +72,8 @@ def _show(result: Any) -> None:
         print(result, flush=True)
     elif isinstance(result, Path):
         _print([str(result)])
+    elif isinstance(result, dict) and "submission" in result:
+        _print([f"The {result['samples']} test samples have no labels. Their classes are in {result['submission']}."])
     else:
         _print(results.of_test(result) if isinstance(result, dict) else results.of_training(result))
 

@@ -15,6 +15,7 @@ from toolkit.config.resolve import checked, get_config
 from toolkit.errors import ConfigError, WeightsError
 from toolkit.inference.preprocessing import Preprocessing
 from toolkit.modeling.weights.locate import locate
+from toolkit.runs.as_trained import as_trained
 from toolkit.runs.description import Description, Location
 from toolkit.runs.exports import is_export, open_export
 from toolkit.runtime.files import cache_home
@@ -31,7 +32,8 @@ def model_config(
 ) -> Config:
     """`config` if there is one, and else what the weights or the export carry. `reads_data` adds their splits."""
     if config is not None:
-        return checked(config, overrides) if isinstance(config, dict) else get_config(config, overrides)
+        given = checked(config, overrides) if isinstance(config, dict) else get_config(config, overrides)
+        return as_trained(given, weights)
     if is_export(weights):
         return _export_config(Path(weights), overrides, trust_imports, reads_data)
     description = Description.of_weights(weights)

@@ -18,6 +18,8 @@ from toolkit.loader.pipeline.inputs import Clip, ClipShape
 from toolkit.loader.seeds import Purpose, generator
 from toolkit.loader.sources.samples import Samples
 
+UNLABELLED = -1
+
 
 class SampleError(Exception):
     """Code failed on a sample. Unlike an unreadable file, that is never skipped."""
@@ -47,6 +49,11 @@ class Dataset:
     @property
     def labels(self) -> np.ndarray:
         return self.samples.labels
+
+    @property
+    def labelled(self) -> bool:
+        """Only a test set may come without labels. Every sample's is then UNLABELLED."""
+        return bool(np.all(self.labels[:1] != UNLABELLED))
 
     @property
     def class_names(self) -> list[str] | None:

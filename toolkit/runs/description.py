@@ -8,6 +8,7 @@ from typing import Any
 from toolkit.config.classes import class_count, with_class_count
 from toolkit.config.data_keys import SPLITS
 from toolkit.config.node import Config, copied, with_values
+from toolkit.config.sampling import WHEN_NOT_STORED, state_sampling
 from toolkit.config.write import stated
 from toolkit.errors import WeightsError
 from toolkit.loader.sources.build import require_label_lists_to_agree
@@ -23,7 +24,7 @@ Location = str | os.PathLike[str]
 # A stored config may not say where to write, what to delete or read as class names, or which warnings to hide.
 _NOT_FOR_A_FILE_TO_SET = {
     *("output_dir", "cache_dir", "cache_gb", "keep_checkpoints", "resume_epoch"),
-    *("DEBUG", "tensorboard", "label_list", "log_level"),
+    *("DEBUG", "tensorboard", "label_list", "log_level", "out_file"),
 }
 
 
@@ -53,7 +54,10 @@ class Description:
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, Any]) -> "Description":
         """The way in for every stored config, which keeps only what describes the model and its data."""
-        config = _harmless(metadata.get("config"))
+        config = copied(_harmless(metadata.get("config")))
+        state_sampling(config, WHEN_NOT_STORED)
+        if "METRIC" in config:
+            config.METRIC = _harmless(config.METRIC)
         if "DATASET" in config:
             data = _harmless(config.DATASET)
             config.DATASET = data | {split: _harmless(data[split]) for split in SPLITS if data.get(split)}

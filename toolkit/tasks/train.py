@@ -4,6 +4,7 @@ from toolkit.config.node import Config
 from toolkit.config.resolve import checked
 from toolkit.fitting.start import start_fit
 from toolkit.registry import TASKS
+from toolkit.runs.as_trained import as_trained
 from toolkit.runs.description import Location
 from toolkit.runs.result import Result
 from toolkit.runtime.log import start_logging
@@ -52,6 +53,7 @@ def train_model(
         amp=amp_keys(cfg, amp, amp_level),
         parallel=parallel_keys(cfg, fleet),
     )
+    cfg = as_trained(cfg, weights, options.resume)
     if "LINEAR_FIT" not in cfg:
         return train(cfg, options)
     check_linear_fit(options)

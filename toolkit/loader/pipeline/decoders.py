@@ -36,6 +36,8 @@ class VideoDecoder(Op):
 
     `backend: pyav` also means what it does in PaddleVideo: the sampler sees only a stretch of
     `num_seg * sampling_rate` frames at `target_fps`, the first one in test mode and else a random one.
+    Under `linspace_sample`, a video shorter than that keeps the stretch's spacing and repeats its last frame, unless
+    `short_videos` is `spread`.
     """
 
     backend: Literal["cv2", "decord", "pyav"] = "cv2"
@@ -44,6 +46,7 @@ class VideoDecoder(Op):
     num_seg: PositiveInt = 8
     num_clips: PositiveInt = 1
     target_fps: PositiveFloat = 30
+    short_videos: Literal["repeat_last", "spread"] = "repeat_last"
 
     def outline(self, outline: Outline) -> None:
         outline.backend = self.backend
@@ -54,6 +57,8 @@ class VideoDecoder(Op):
         count = draft.stretch.count
         length = max(self.sampling_rate * self.num_seg / self.target_fps * draft.source.fps, 1)
         if length >= count:
+            if self.short_videos == "repeat_last":
+                draft.stretch = Stretch(draft.stretch.first, count, length, overruns=True)
             return
         start = 0.0 if self.mode == "test" else draft.rng.uniform(0, count - length)
         first, last = math.ceil(start), min(math.floor(start + length), count - 1)

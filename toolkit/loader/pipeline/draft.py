@@ -27,6 +27,8 @@ class Stretch:
     first: int
     count: int
     length: float | None = None
+    overruns: bool = False
+    """Whether `length` goes on past the source's end, where the last frame stands for the missing ones."""
 
 
 @dataclass

@@ -85,7 +85,7 @@ class Sampler(Op):
         return np.minimum(starts[:, None] + np.arange(run), count - 1)
 
     def _end_to_end(self, stretch: Stretch) -> np.ndarray:
-        if stretch.count < self.num_seg:
+        if stretch.count < self.num_seg and not stretch.overruns:
             return spread(stretch.count, self.num_seg)
         places = np.linspace(0, (stretch.length or stretch.count) - 1, self.num_seg)
         return np.minimum(places.astype(int), stretch.count - 1)

@@ -1,0 +1,22 @@
+"""What stored weights decide about a config that the user gives beside them."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from toolkit.config.node import Config
+from toolkit.config.sampling import sampling_as_in, uses_pyav
+from toolkit.errors import WeightsError
+from toolkit.runs.checkpoints import STATE, saved_files
+from toolkit.runs.description import Location
+from toolkit.runs.exports import describe
+
+
+def as_trained(cfg: Config, weights: Location | None, resume: bool = False) -> Config:
+    """`cfg` with the sampling of `weights`, or under `resume` with that of the run in its output folder."""
+    if not uses_pyav(cfg):
+        return cfg
+    for saved in reversed(saved_files(Path(cfg.output_dir), cfg.model_name, STATE) if resume else []):
+        with suppress(WeightsError):  # Resuming passes over a damaged checkpoint too.
+            if stored := describe(saved.path).config:
+                return sampling_as_in(cfg, stored)
+    return sampling_as_in(cfg, describe(weights).config) if weights else cfg
