@@ -8,7 +8,7 @@ from paddle import nn
 
 from toolkit.fitting.descriptors.base import NetworkDescriptor
 from toolkit.modeling.cpu.convolution import accelerate_convolutions
-from toolkit.modeling.cpu.linear import accelerate_frozen_linears
+from toolkit.modeling.cpu.linear import accelerate_linears
 from toolkit.modeling.layers import freeze
 
 _NUMBERS_AT_ONCE = 8 * 224 * 224 * 3  # Larger calls run no faster.
@@ -18,7 +18,7 @@ def frozen_network(descriptor: NetworkDescriptor) -> nn.Layer:
     network = descriptor.network()
     freeze(network)
     accelerate_convolutions(network)
-    accelerate_frozen_linears(network)
+    accelerate_linears(network)
     network.eval()
     return network
 

@@ -8,6 +8,7 @@ from paddle import nn
 from toolkit.config.node import with_values
 from toolkit.modeling.contract import Backbone, as_backbone
 from toolkit.modeling.cpu.convolution import accelerate_convolutions
+from toolkit.modeling.cpu.linear import accelerate_linears
 from toolkit.modeling.recognizer_base import Recognizer
 from toolkit.modeling.weights.pretrained import load_pretrained
 from toolkit.registry import RECOGNIZERS
@@ -29,6 +30,7 @@ def build_model(cfg: Mapping[str, Any], pretrained: bool = True) -> nn.Layer:
         if isinstance(layer, Recognizer) and _awaits_weights(as_backbone(layer.backbone)):
             load_pretrained(layer.backbone, layer.backbone.pretrained)
     accelerate_convolutions(model)
+    accelerate_linears(model)
     return model
 
 

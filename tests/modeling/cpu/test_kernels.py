@@ -8,9 +8,10 @@ import paddle
 import pytest
 from paddle import nn
 
-from toolkit.modeling.cpu import onednn, ops, residual
+from toolkit.modeling.cpu import onednn, ops, residual, rounding
 from toolkit.modeling.cpu.autograd import Gradients
 from toolkit.modeling.cpu.convolution import accelerate_convolutions
+from toolkit.modeling.cpu.linear import accelerate_linears
 
 from support.resnets import noise, scores, tiny_resnet
 
@@ -61,6 +62,9 @@ RESNETS = {
     "tsm": ({"blocks": [2, 1]}, (8, 3, 20, 24)),
     "uneven shift": ({"width": 6, "num_seg": 3}, (6, 3, 16, 16)),
     "pp-tsm, odd size": ({"name": "ResNetTweaksTSM", "depth": 50, "blocks": [1, 1, 1]}, (4, 3, 37, 33)),
+    "bottlenecks": ({"depth": 50, "blocks": [2, 1], "width": 4}, (8, 3, 20, 28)),
+    "one frame": ({"blocks": [2], "num_seg": 1, "shift_ratio": 0.25}, (3, 3, 16, 16)),
+    "one shifted channel": ({"depth": 50, "blocks": [2], "width": 4, "shift_ratio": 0.3}, (8, 3, 16, 16)),
     "nhwc": ({"data_format": "NHWC", "width": 16}, (8, 20, 24, 3)),
     "resnext": ({"name": "ResNeXt", "depth": 50, "groups": 4, "group_width": 2}, (3, 3, 18, 18)),
     "frozen": ({"frozen_stages": 1}, (4, 3, 16, 16)),
@@ -91,6 +95,7 @@ CONVOLUTIONS = {
 def accelerated(*layers):
     model = nn.Sequential(*layers)
     accelerate_convolutions(model)
+    accelerate_linears(model)
     return model
 
 
@@ -121,15 +126,51 @@ def test_a_wrong_input_gets_paddles_error():
 
 
 @pytest.mark.skipif(not onednn.has_bfloat16(), reason="this CPU has no bfloat16")
-def test_bfloat16_is_close_in_training_and_unused_in_evaluation():
+def test_the_backbones_own_bfloat16_key_applies_to_training_only():
     def run(bfloat16, training):
         return outcome(lambda: tiny_resnet(cpu_bfloat16=bfloat16).backbone, (8, 3, 24, 24), training=training)
 
-    rounded, exact = run(True, True), run(False, True)
-    assert 0 < np.linalg.norm(rounded["y"] - exact["y"]) < 0.02 * np.linalg.norm(exact["y"])
-    for name in (name for name in exact if name.endswith("_conv.weight gradient")):
-        assert np.corrcoef(rounded[name].ravel(), exact[name].ravel())[0, 1] > 0.97, name
+    with rounding.bfloat16():
+        rounded = run(False, True)
+    np.testing.assert_equal(run(True, True), rounded)
     np.testing.assert_array_equal(run(True, False)["y"], run(False, False)["y"])
+
+
+LINEARS = {
+    "linear": (lambda: nn.Linear(130, 270), (3, 41, 130)),
+    "linear without bias": (lambda: nn.Linear(256, 128, bias_attr=False), (2, 8, 9, 256)),
+}
+
+
+@pytest.mark.parametrize(("make", "shape"), LINEARS.values(), ids=LINEARS)
+def test_a_linear_layer_has_paddles_values_and_gradients(make, shape, monkeypatch):
+    stock = stock_outcome(lambda: accelerated(make()), shape)
+    monkeypatch.delattr(nn.Linear, "forward")
+    assert_same(outcome(lambda: accelerated(make()), shape), stock)
+
+
+@pytest.mark.skipif(not onednn.has_bfloat16(), reason="this CPU has no bfloat16")
+@pytest.mark.parametrize(("make", "shape"), [*LINEARS.values(), CONVOLUTIONS["bias"], CONVOLUTIONS["3d"]])
+def test_a_layer_in_bfloat16_is_near_float32(make, shape):
+    exact = outcome(lambda: accelerated(make()), shape)
+    with rounding.bfloat16():
+        rounded = outcome(lambda: accelerated(make()), shape)
+    errors = {name: np.linalg.norm(rounded[name] - value) / np.linalg.norm(value) for name, value in exact.items()}
+    assert max(errors.values()) < 0.01
+    assert min(errors[name] for name in ("y", "input gradient", "0.weight gradient")) > 1e-4
+
+
+@pytest.mark.skipif(not onednn.has_bfloat16(), reason="this CPU has no bfloat16")
+@pytest.mark.parametrize(("options", "shape"), RESNETS.values(), ids=RESNETS)
+def test_a_resnet_in_bfloat16_is_near_float32(options, shape):
+    exact = outcome(lambda: tiny_resnet(**options).backbone, shape)
+    with rounding.bfloat16():
+        rounded = outcome(lambda: tiny_resnet(**options).backbone, shape)
+    assert {array.dtype for array in rounded.values()} == {np.dtype("float32")}
+    # Rounding flips the ReLUs whose input is near zero, which moves gradients further than values.
+    for part, limit in (("y", 0.04), ("_mean", 0.01), ("_variance", 0.01), ("gradient", 0.3)):
+        ours, theirs = (np.hstack([run[key].ravel() for key in run if key.endswith(part)]) for run in (rounded, exact))
+        assert 0 < np.linalg.norm(ours - theirs) < limit * np.linalg.norm(theirs), part
 
 
 def test_each_batch_norm_keeps_its_own_mode_and_momentum():

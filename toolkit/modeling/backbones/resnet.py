@@ -1,6 +1,7 @@
 """One 2D ResNet for images, TSN, TSM, ResNet-D, ResNeXt, PP-TSN and PP-TSM."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -13,7 +14,7 @@ from paddle.nn import functional as F
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from toolkit.errors import ConfigError
-from toolkit.modeling.cpu import residual
+from toolkit.modeling.cpu import residual, rounding
 from toolkit.modeling.layers import Block, ConvBN, DataFormat, Rectifier, TemporalShift, freeze
 from toolkit.modeling.weights.resnet_names import translate_resnet
 from toolkit.registry import BACKBONES
@@ -47,7 +48,7 @@ class ResNet(nn.Layer):
     `width` is the first stage's channel count, and `blocks` replaces the depth's block count for each stage.
     `frozen_stages: n` fixes the stem and the first n stages. `lr_mult_list` has a factor for the stem and each stage.
     `project_first_block` gives depths 18 and 34 the extra shortcut convolution of PaddleClas's checkpoints.
-    `cpu_bfloat16` lets training convolutions multiply in bfloat16 on a CPU that has the instructions.
+    `cpu_bfloat16` trains this backbone in bfloat16 on a CPU that has the instructions, as `--amp` does.
     """
 
     def __init__(
@@ -92,7 +93,8 @@ class ResNet(nn.Layer):
             )
         blocks = [block for stage in self.stages for block in stage]
         if residual.can_run(self, x):
-            return residual.run(self.stem, blocks, x, self.data_format, self.cpu_bfloat16 and self.training)
+            with rounding.bfloat16() if self.cpu_bfloat16 and self.training else nullcontext():
+                return residual.run(self.stem, blocks, x, self.data_format)
         for layer in self.stem:
             x = layer(x)
         x = F.max_pool2d(x, 3, stride=2, padding=1, data_format=self.data_format)

@@ -5,6 +5,7 @@ from paddle import Tensor, nn
 
 from toolkit.modeling.cpu import onednn, ops
 from toolkit.modeling.cpu.autograd import Backward, Gradients, differentiable, suits, view
+from toolkit.modeling.cpu.rounding import factor_type
 
 
 class Conv2D(nn.Conv2D):
@@ -45,7 +46,7 @@ def _pays(conv: nn.Layer, x: Tensor) -> bool:
 def _convolve(conv: nn.Layer, x: Tensor) -> Tensor:
     def forward(gradients: Gradients) -> tuple[Tensor, list[Backward]]:
         y, to_input = paddle.empty(ops.convolved_shape(conv, tuple(x.shape)), "float32"), gradients.wanted(x)
-        backward = ops.convolve(gradients, conv, view(x), view(y), to_input)
+        backward = ops.convolve(gradients, conv, view(x), view(y), to_input, factor_type())
         return y, [lambda dy: backward(dy, gradients.of(x) if to_input else None)]
 
     return differentiable(forward, [x, conv.weight, conv.bias])

@@ -1,23 +1,76 @@
-"""Frozen linear layers on oneDNN, whose matrix product uses AVX-512 on CPUs where Paddle's stops at AVX2."""
+"""A transformer's linear layers on oneDNN, which has AVX-512 and bfloat16 where Paddle's products stop at AVX2."""
 
+import numpy as np
 import paddle
 from paddle import Tensor, nn
 
 from toolkit.modeling.cpu import onednn
-from toolkit.modeling.cpu.autograd import suits, view
+from toolkit.modeling.cpu.autograd import Backward, Gradients, differentiable, suits, view
+from toolkit.modeling.cpu.onednn import Arg, Layout, Spec, layout
+from toolkit.modeling.cpu.rounding import factor_type
+
+_FEWEST_PRODUCTS = 2**22  # Fewer do not repay the cost of the calls.
 
 
 class Linear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
-        if not (suits(x) and x.stop_gradient and self.weight.stop_gradient and x.shape[-1] == self.weight.shape[0]):
-            return super().forward(x)
-        y = paddle.empty([*x.shape[:-1], self.weight.shape[1]], "float32")
-        view(y)[:] = 0 if self.bias is None else view(self.bias)
-        onednn.add_product(view(x).reshape(-1, x.shape[-1]), view(self.weight), view(y))
-        return y
+        return _project(self, x) if _pays(self, x) else super().forward(x)
 
 
-def accelerate_frozen_linears(model: nn.Layer) -> None:
+def accelerate_linears(model: nn.Layer) -> None:
+    """Make each plain linear layer a subclass with the same state, which is Paddle's own again in a static graph."""
+    if onednn.library() is None or paddle.device.get_device() != "cpu":
+        return
     for layer in model.sublayers():
-        if type(layer) is nn.Linear and not layer.weight.trainable:
+        if type(layer) is nn.Linear:
             layer.__class__ = Linear
+
+
+def _pays(linear: nn.Linear, x: Tensor) -> bool:
+    """Only for tokens, so that a classifier's scores are never rounded. Paddle is left to explain a wrong shape."""
+    if not (suits(x) and suits(linear.weight)) or x.ndim < 3 or x.shape[-1] != linear.weight.shape[0]:
+        return False
+    return bool(x.size * linear.weight.shape[1] >= _FEWEST_PRODUCTS)
+
+
+def _project(linear: nn.Linear, x: Tensor) -> Tensor:
+    factors = factor_type()
+
+    def factor(array: np.ndarray) -> np.ndarray:
+        matrix = _rows(array)
+        return matrix if factors == np.float32 else onednn.copy(matrix, onednn.channels_last(matrix.shape, factors))
+
+    def forward(gradients: Gradients) -> tuple[Tensor, list[Backward]]:
+        y = paddle.empty([*x.shape[:-1], linear.weight.shape[1]], "float32")
+        tokens, weights = factor(view(x)), factor(view(linear.weight))
+        _multiply(tokens, weights, _rows(view(y)), None if linear.bias is None else view(linear.bias)[None])
+
+        def backward(dy: np.ndarray) -> None:
+            if gradients.wanted(linear.bias):
+                _rows(dy).sum(axis=0, out=gradients.of(linear.bias))
+            dy = factor(dy)
+            if gradients.wanted(linear.weight):
+                _multiply(tokens.T, dy, gradients.of(linear.weight))
+            if gradients.wanted(x):
+                _multiply(dy, weights.T, _rows(gradients.of(x)))
+
+        return y, [backward]
+
+    return differentiable(forward, [x, linear.weight, linear.bias])
+
+
+def _multiply(left: np.ndarray, right: np.ndarray, target: np.ndarray, bias: np.ndarray | None = None) -> None:
+    if left.dtype == np.float32:
+        if bias is not None:
+            target[:] = bias
+        onednn.multiply(left, right, target, add=bias is not None)
+        return
+    offsets = {} if bias is None else {Arg.BIAS: bias}
+    spec = Spec(
+        "matmul", (layout(left), layout(right), Layout(bias.shape) if bias is not None else None, layout(target))
+    )
+    onednn.kernel(spec)({Arg.SRC: left, Arg.WEIGHTS: right, **offsets}, {Arg.DST: target})
+
+
+def _rows(array: np.ndarray) -> np.ndarray:
+    return array.reshape(-1, array.shape[-1])

@@ -5,22 +5,23 @@ An array's axes are always batch, channels, space; its strides say how it lies i
 
 import ctypes
 import math
-import os
 import threading
 import weakref
 from collections.abc import Mapping
 from enum import IntEnum
 from functools import cache, lru_cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import paddle
+from numpy.typing import DTypeLike
+
+from toolkit.modeling.cpu.checked import open_checked_library
+
+BFLOAT16 = np.uint16
 
 # Constants of dnnl_types.h, which stay the same throughout version 3.
 _CPU = _ANY_FORMAT = _IN_ORDER = _USER_SCRATCHPAD = 1
 _QUERY_ARGUMENT = 255
-_RELU = 0x20
 _AVX512_BF16 = 0xE7
 _TYPE_BY_SIZE = {2: 2, 4: 3}
 
@@ -64,7 +65,8 @@ class Spec(NamedTuple):
 
     kind: str
     arguments: tuple[Any, ...]
-    then_relu: float | None = None  # The slope below zero.
+    # Steps fused onto the end: an element-wise algorithm with its parameter, or None to add what the target held.
+    then: tuple[tuple[int, float] | None, ...] = ()
 
 
 class _Binding(ctypes.Structure):
@@ -73,11 +75,9 @@ class _Binding(ctypes.Structure):
 
 @cache
 def library() -> Any:
-    """None where Paddle has no oneDNN 3 (as on Arm), or when REELKIT_ONEDNN is 0."""
-    path = Path(paddle.__file__).parent / "libs" / "libdnnl.so.3"
-    if os.environ.get("REELKIT_ONEDNN") == "0" or not path.is_file():
+    """None where Paddle's own kernels must do the work."""
+    if (dnnl := open_checked_library()) is None:
         return None
-    dnnl = ctypes.CDLL(str(path))
     dnnl.dnnl_primitive_desc_query_md.restype = ctypes.c_void_p
     dnnl.dnnl_memory_desc_get_size.restype = ctypes.c_size_t
     return dnnl
@@ -94,7 +94,7 @@ def aligned(size: int) -> np.ndarray:
     return raw[start : start + size]
 
 
-def channels_last(shape: tuple[int, ...], dtype: type = np.float32) -> np.ndarray:
+def channels_last(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
     """An uninitialised array in the layout that needs no conversion between kernels."""
     flat: np.ndarray = aligned(np.dtype(dtype).itemsize * math.prod(shape)).view(dtype)
     return flat.reshape(shape[0], *shape[2:], shape[1]).transpose(0, -1, *range(1, len(shape) - 1))
@@ -105,25 +105,31 @@ def layout(array: np.ndarray) -> Layout:
 
 
 def copy(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Copy between two dense layouts."""
+    """Copy between two layouts, which may differ in type."""
     _reorder(layout(source), layout(target)).execute({Arg.SRC: source, Arg.DST: target})
     return target
 
 
-def add_product(left: np.ndarray, right: np.ndarray, target: np.ndarray) -> None:
-    """`target += left @ right`, for dense float32 matrices."""
-    rows, inner, columns = map(ctypes.c_int64, (*left.shape, right.shape[1]))
-    a, b, c = (ctypes.c_void_p(_address(array)) for array in (left, right, target))
-    as_is, one = ctypes.c_char(b"N"), ctypes.c_float(1)
-    _check(
-        library().dnnl_sgemm(as_is, as_is, rows, columns, inner, one, a, inner, b, columns, one, c, columns), "multiply"
-    )
+def multiply(left: np.ndarray, right: np.ndarray, target: np.ndarray, add: bool = False) -> None:
+    """Write `left @ right` into `target`, or add it. The float32 factors may be slices, or transposed."""
+    sizes = map(ctypes.c_int64, (*target.shape, left.shape[1]))
+    (left_form, *a), (right_form, *b), (_, *c) = map(_matrix, (left, right, target))
+    one, kept = ctypes.c_float(1), ctypes.c_float(add)
+    _check(library().dnnl_sgemm(left_form, right_form, *sizes, one, *a, *b, kept, *c), "multiply")
+
+
+def _matrix(array: np.ndarray) -> tuple[ctypes.c_char, ctypes.c_void_p, ctypes.c_int64]:
+    """As BLAS takes it. NumPy gives an axis of length 1 any stride."""
+    by_rows = array.strides[1] == array.itemsize or array.shape[1] == 1
+    lines = array if by_rows else array.T
+    step = max(lines.strides[0] // array.itemsize, lines.shape[1])
+    return ctypes.c_char(b"N" if by_rows else b"T"), ctypes.c_void_p(_address(array)), ctypes.c_int64(step)
 
 
 @lru_cache(maxsize=2048)
 def kernel(spec: Spec) -> "Kernel":
     arguments = [_argument(value) for value in spec.arguments]
-    return Kernel(_create(f"{spec.kind}_primitive_desc", _engine(), *arguments, _attributes(spec.then_relu)))
+    return Kernel(_create(f"{spec.kind}_primitive_desc", _engine(), *arguments, _attributes(spec.then)))
 
 
 class Kernel:
@@ -137,17 +143,21 @@ class Kernel:
 
     def __call__(self, inputs: Mapping[Arg, np.ndarray], outputs: Mapping[Arg, np.ndarray]) -> None:
         """Run, converting each array to or from the layout that the kernel chose."""
-        buffers, afterwards = {}, []
-        for role, array in (*inputs.items(), *outputs.items()):
-            convert = self._conversion(role, array, role in inputs)
-            buffers[role] = array if convert is None else self.buffer(role)
-            if convert and role in inputs:
-                convert.execute({Arg.SRC: array, Arg.DST: buffers[role]})
-            elif convert:
-                afterwards.append((convert, {Arg.SRC: buffers[role], Arg.DST: array}))
+        buffers = {role: self.packed(role, array) for role, array in inputs.items()}
+        converts = {role: self._conversion(role, array, inward=False) for role, array in outputs.items()}
+        buffers |= {role: self.buffer(role) if converts[role] else array for role, array in outputs.items()}
         self.execute(buffers)
-        for convert, ends in afterwards:
-            convert.execute(ends)
+        for role, convert in converts.items():
+            if convert:
+                convert.execute({Arg.SRC: buffers[role], Arg.DST: outputs[role]})
+
+    def packed(self, role: Arg, array: np.ndarray) -> np.ndarray:
+        """An input in the layout and type that the kernel chose, as `execute` needs it."""
+        if (convert := self._conversion(role, array, inward=True)) is None:
+            return array
+        buffer = self.buffer(role)
+        convert.execute({Arg.SRC: array, Arg.DST: buffer})
+        return buffer
 
     def buffer(self, role: Arg) -> np.ndarray:
         """Bytes for an argument whose layout only the kernel knows."""
@@ -195,7 +205,7 @@ def _reorder(source: Layout, target: Layout) -> Kernel:
 
 
 def _reorder_between(source: ctypes.c_void_p, target: ctypes.c_void_p) -> Kernel:
-    return Kernel(_create("reorder_primitive_desc", source, _engine(), target, _engine(), _attributes(None)))
+    return Kernel(_create("reorder_primitive_desc", source, _engine(), target, _engine(), _attributes(())))
 
 
 def _argument(value: Any) -> Any:
@@ -214,13 +224,18 @@ def _describe(memory: Layout) -> ctypes.c_void_p:
     return _create("memory_desc", len(memory.shape), shape, number, order, variant=f"_with_{form}")
 
 
-def _attributes(relu_slope: float | None) -> ctypes.c_void_p:
+def _attributes(then: tuple[tuple[int, float] | None, ...]) -> ctypes.c_void_p:
     dnnl, attributes = library(), _create("primitive_attr")
     # oneDNN's own scratch memory would tie a kernel to the thread that made it.
     _check(dnnl.dnnl_primitive_attr_set_scratchpad_mode(attributes, _USER_SCRATCHPAD), "configure")
-    if relu_slope is not None:
+    if then:
         steps = _create("post_ops")
-        _check(dnnl.dnnl_post_ops_append_eltwise(steps, _RELU, _argument(relu_slope), _argument(0.0)), "configure")
+        for step in then:
+            if step is None:
+                _check(dnnl.dnnl_post_ops_append_sum(steps, _argument(1.0), 0, 0), "configure")
+            else:
+                algorithm, parameters = step[0], map(ctypes.c_float, (step[1], 0))
+                _check(dnnl.dnnl_post_ops_append_eltwise(steps, algorithm, *parameters), "configure")
         _check(dnnl.dnnl_primitive_attr_set_post_ops(attributes, steps), "configure")
     return attributes
 

@@ -12,6 +12,7 @@ from toolkit.modeling.cpu.onednn import Arg, Layout, Spec, channels_last, copy, 
 _TRAINING, _INFERENCE, _BACKWARD = 64, 96, 128
 _DIRECT, _RELU_BY_OUTPUT, _MAX, _MEAN_OF_REAL_PIXELS, _ADD = 0x1, 0x100, 0x1FF, 0x3FF, 0x1FFF0
 _GIVEN_STATISTICS, _SCALE_AND_SHIFT, _THEN_RELU = 1, 2 | 4, 8
+_RELU = 0x20
 _VECTOR = 16
 
 
@@ -22,27 +23,31 @@ def convolved_shape(conv: nn.Layer, shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def convolve(
-    gradients: Gradients, conv: nn.Layer, x: np.ndarray, y: np.ndarray, to_input: bool, bfloat16: bool = False
+    gradients: Gradients, conv: nn.Layer, x: np.ndarray, y: np.ndarray, to_input: bool, factors: type
 ) -> Callable[..., Any]:
-    """Write `conv(x)` into `y`. The backward step takes an optional array for the input's gradient."""
+    """Write `conv(x)` into `y`, multiplying in the type `factors`. The backward step may be given `dx` to fill."""
 
     def grouped(weights: np.ndarray) -> np.ndarray:
         return weights.reshape(conv._groups, -1, *weights.shape[1:]) if conv._groups > 1 else weights
 
     def factor(array: np.ndarray) -> np.ndarray:
-        return copy(array, channels_last(array.shape, np.uint16)) if bfloat16 else array
+        # Converted once here, since two kernels read it.
+        return array if array.dtype == factors else copy(array, channels_last(array.shape, factors))
 
     def chosen(array: np.ndarray) -> Layout:
         # With channels-last arrays whose channels do not fill its vectors, oneDNN 3.6 can overrun its scratch memory.
         # Left to choose, it pads them. Groups and channels-first arrays have to be converted anyway.
         whole_vectors = all(channels % _VECTOR == 0 for channels in weights.shape[:2])
         ready = array.strides[1] == array.itemsize and conv._groups == 1 and whole_vectors
-        return layout(array) if ready else layout(array)._replace(strides=None)
+        wanted = layout(array) if ready else layout(array)._replace(strides=None)
+        return wanted._replace(itemsize=4) if factors == np.float32 else wanted
 
     weights, bias = grouped(view(conv.weight)), {} if conv.bias is None else {Arg.BIAS: view(conv.bias)}
+    # oneDNN has fast bfloat16 kernels for few shapes of group.
+    factors, given_type = factors if conv._groups == 1 else np.float32, x.dtype
     source, target, x = chosen(x), chosen(y), factor(x)
     filters, offsets = Layout(weights.shape), Layout(y.shape[1:2]) if bias else None
-    # What is multiplied may be bfloat16; what is summed into is always float32.
+    # Sums are float32 inside a kernel, whatever it multiplies and whatever it stores.
     source_in, filters_in, target_in = (part._replace(itemsize=x.itemsize) for part in (source, filters, target))
     window = tuple(conv._stride), tuple(gap - 1 for gap in conv._dilation), *[tuple(conv._updated_padding)] * 2
     forward = Spec("convolution_forward", (_TRAINING, _DIRECT, source_in, filters_in, offsets, target, *window))
@@ -57,7 +62,7 @@ def convolve(
             kernel(Spec("convolution_backward_weights", arguments))({Arg.SRC: x, Arg.DIFF_DST: dy}, outputs)
         if not to_input:
             return None
-        dx = channels_last(x.shape) if dx is None else dx
+        dx = channels_last(x.shape, given_type) if dx is None else dx
         spec = Spec("convolution_backward_data", (_DIRECT, source, filters_in, target_in, *window, forward))
         kernel(spec)({Arg.DIFF_DST: dy, Arg.WEIGHTS: weights}, {Arg.DIFF_SRC: dx})
         return dx
@@ -75,7 +80,7 @@ def normalise(
     flags = _SCALE_AND_SHIFT | _GIVEN_STATISTICS * stored | _THEN_RELU * relu
     data, epsilon, mode = layout(x), float(norm._epsilon), _TRAINING if keep or not stored else _INFERENCE
     forward = Spec("batch_normalization_forward", (mode, data, data, epsilon, flags))
-    y, mask = channels_last(x.shape) if keep else x, {Arg.WORKSPACE: kernel(forward).buffer(Arg.WORKSPACE)}
+    y, mask = channels_last(x.shape, x.dtype) if keep else x, {Arg.WORKSPACE: kernel(forward).buffer(Arg.WORKSPACE)}
     inputs = {Arg.SRC: x, Arg.SCALE: view(norm.weight)}
     given, found = (statistics, {}) if stored else ({}, statistics)
     kernel(forward)({**inputs, Arg.SHIFT: view(norm.bias), **given}, {Arg.DST: y, **mask, **found})
@@ -84,7 +89,7 @@ def normalise(
         running[role] += (1 - norm._momentum) * value
 
     def backward(dy: np.ndarray) -> np.ndarray:
-        dx = channels_last(x.shape)
+        dx = channels_last(x.shape, x.dtype)
         outputs = {Arg.DIFF_SCALE: gradients.of(norm.weight), Arg.DIFF_SHIFT: gradients.of(norm.bias)}
         spec = Spec("batch_normalization_backward", (_BACKWARD, data, data, data, epsilon, flags, forward))
         kernel(spec)({**inputs, **statistics, **mask, Arg.DIFF_DST: dy}, {Arg.DIFF_SRC: dx, **outputs})
@@ -94,8 +99,9 @@ def normalise(
 
 
 def add(x: np.ndarray, other: np.ndarray, then_relu: float | None = None) -> np.ndarray:
-    """In place."""
-    spec = Spec("binary", (_ADD, layout(x), layout(other), layout(x)), then_relu)
+    """In place. `then_relu` is a leaky ReLU's slope."""
+    then = () if then_relu is None else ((_RELU, then_relu),)
+    spec = Spec("binary", (_ADD, layout(x), layout(other), layout(x)), then)
     kernel(spec)({Arg.SRC: x, Arg.SRC_1: other}, {Arg.DST: x})
     return x
 
@@ -129,7 +135,7 @@ def average_pool(x: np.ndarray) -> tuple[np.ndarray, Backward]:
 
 def _halve(x: np.ndarray, algorithm: int, size: int, padding: int) -> tuple[np.ndarray, Backward]:
     shape, sides = x.shape, x.shape[2:]
-    y = channels_last((*shape[:2], *((side + 1) // 2 for side in sides)))
+    y = channels_last((*shape[:2], *((side + 1) // 2 for side in sides)), x.dtype)
     overhang = tuple(size - padding - 2 + side % 2 for side in sides)
     arguments: tuple[Any, ...] = (
         algorithm,
@@ -146,20 +152,8 @@ def _halve(x: np.ndarray, algorithm: int, size: int, padding: int) -> tuple[np.n
     kernel(forward)({Arg.SRC: x}, {Arg.DST: y, **winners})
 
     def backward(dy: np.ndarray) -> np.ndarray:
-        dx = channels_last(shape)
+        dx = channels_last(shape, dy.dtype)
         kernel(Spec("pooling_backward", (*arguments, forward)))({Arg.DIFF_DST: dy, **winners}, {Arg.DIFF_SRC: dx})
         return dx
 
     return y, backward
-
-
-def shift_in_place(x: np.ndarray, frames: int, ratio: float, reverse: bool = False) -> np.ndarray:
-    """The temporal shift, or with `reverse` its gradient. Only the shifted channels are touched."""
-    clips = x.transpose(0, 2, 3, 1).reshape(-1, frames, x.shape[2] * x.shape[3], x.shape[1])
-    first, second = (int(np.float32(count * x.shape[1]) * np.float32(ratio)) for count in (1, 2))
-    for start, stop, later in ((0, first, not reverse), (first, second, reverse)):
-        part = clips[:, :: -1 if later else 1, :, start:stop]
-        for frame in range(frames - 1):
-            part[:, frame] = part[:, frame + 1]
-        part[:, -1] = 0
-    return x

@@ -1,0 +1,49 @@
+"""A float32 1x1 convolution of channels-last arrays, as matrix products.
+
+They read the weights as Paddle holds them, and find the weights' gradient sooner than a convolution kernel does. They
+also take slices, so a temporal shift before the convolution and a sum after its gradient cost no pass over memory.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from paddle import nn
+
+from toolkit.modeling.cpu.autograd import Gradients, view
+from toolkit.modeling.cpu.onednn import channels_last, multiply
+from toolkit.modeling.cpu.shift import Move
+
+
+def is_pointwise(conv: nn.Layer) -> bool:
+    return bool(max(*conv._kernel_size, *conv._stride, conv._groups) == 1 and conv.bias is None)
+
+
+def convolve(
+    gradients: Gradients, conv: nn.Layer, x: np.ndarray, y: np.ndarray, to_input: bool, moves: list[Move]
+) -> Callable[..., Any]:
+    """Write `conv(moved(x, moves))` into `y`. The backward step can add the input's gradient `onto` another."""
+    weights = view(conv.weight)[:, :, 0, 0]
+    for number, (source, target, channels) in enumerate(moves):
+        multiply(_pixels(x[source])[:, channels], weights[:, channels].T, _pixels(y[target]), add=number > 0)
+
+    def backward(dy: np.ndarray, onto: np.ndarray | None = None) -> np.ndarray | None:
+        if gradients.wanted(conv.weight):
+            total = gradients.of(conv.weight)[:, :, 0, 0]
+            total[:, : moves[0].channels.start] = 0
+            for number, (source, target, channels) in enumerate(moves):
+                multiply(_pixels(dy[target]).T, _pixels(x[source])[:, channels], total[:, channels], add=number > 0)
+        if not to_input:
+            return None
+        dx = channels_last(x.shape) if onto is None else onto
+        if onto is None:
+            dx[:, : moves[0].channels.start] = 0
+        for source, target, channels in moves:
+            multiply(_pixels(dy[target]), weights[:, channels], _pixels(dx[source])[:, channels], add=onto is not None)
+        return dx
+
+    return backward
+
+
+def _pixels(array: np.ndarray) -> np.ndarray:
+    return array.transpose(0, 2, 3, 1).reshape(-1, array.shape[1])
