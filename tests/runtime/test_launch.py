@@ -7,6 +7,7 @@ import time
 import psutil
 import pytest
 
+from toolkit.modeling.cpu.onednn import has_bfloat16
 from toolkit.runtime import launch
 
 from support.tiny import main_command, read_metrics, run_main, write_config
@@ -33,7 +34,8 @@ def test_all_flags_combine_on_a_tsm_model(tmp_path):
     assert [(row["epoch"], row["frames"]) for row in rows] == [(1, 2), (2, 2), (3, 4)]
     assert rows[-1]["val_samples"] == 6
     assert done.stdout.startswith("Best weights") and done.stdout.count("Best weights") == 1
-    assert done.stderr.count("training runs in fp32") == 1 and "2 CPU rank(s)" in done.stderr
+    assert done.stderr.count("in bfloat16 on 2 CPU rank(s)" if has_bfloat16() else "training runs in fp32") == 1
+    assert "2 CPU rank(s)" in done.stderr
     assert not list(work.iterdir())
 
 

@@ -5,7 +5,7 @@ from paddle import ParamAttr, nn
 from paddle.regularizer import L2Decay
 
 from toolkit.errors import ConfigError, WeightsError
-from toolkit.solver.optimizers import build_optimizer, master_arrays, optimizer_arrays, restore_optimizer
+from toolkit.solver.optimizers import build_optimizer, master_weights, optimizer_arrays, restore_optimizer
 
 NAMES = ["Momentum", "AdamW", "RMSProp"]
 
@@ -81,7 +81,7 @@ def test_master_weights_are_part_of_the_state(name):
     optimizer = build_optimizer({"name": name}, model, multi_precision=True)
     finer_than_half = np.full(2, 1.0001, "float32")
     restore_optimizer(optimizer, model, {"head.bias/master": finer_than_half})
-    np.testing.assert_array_equal(master_arrays(optimizer, model)["head.bias"], finer_than_half)
+    np.testing.assert_array_equal(master_weights(optimizer, model)["head.bias"].numpy(), finer_than_half)
     assert {array.dtype for array in optimizer_arrays(optimizer, model).values()} == {np.dtype("float32")}
 
 

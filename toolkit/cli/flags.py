@@ -140,7 +140,7 @@ def _add_training(add: Callable[..., object]) -> None:
     add("--budget", type=_positive(float), metavar="MINUTES", help="the time to spend with no config (default 5)")
     add("--validate", **switch, help="validate after each epoch, and keep the best weights")
     add("--resume", **switch, help="continue from the newest checkpoint, if there is one")
-    add("--amp", **switch, help="use mixed precision on a GPU")
+    add("--amp", **switch, help="use mixed precision, on a GPU or a CPU with bfloat16")
     add("--amp_level", choices=["O1", "O2"], help="how much runs in half precision (default O1)")
     add("--multigrid", **switch, help="cycle through clip shapes to train sooner")
     add("--fleet", **switch, help="use fleet's collective wrappers")

@@ -19,12 +19,13 @@ class WeightAverage:
         self._average = {key: tensor.detach().astype("float32").clone() for key, tensor in self._live().items()}
 
     @paddle.no_grad()
-    def update(self) -> None:
+    def update(self, masters: Mapping[str, paddle.Tensor] | None = None) -> None:
+        """`masters` are the fp32 originals of any weights that the model holds in half precision."""
         # The decay ramps up, or a short run would end with an average that is mostly its initial weights.
         decay = min(self._decay, (1 + self._updates) / (_RAMP_UPDATES + self._updates))
         self._updates += 1
         weight = paddle.full([], 1 - decay, "float32")
-        for key, tensor in self._live().items():
+        for key, tensor in {**self._live(), **(masters or {})}.items():
             self._average[key].lerp_(tensor.astype("float32"), weight)
 
     def arrays(self) -> dict[str, np.ndarray]:

@@ -146,10 +146,10 @@ def optimizer_arrays(optimizer: Optimizer, model: paddle.nn.Layer) -> dict[str, 
     return {key: tensor.numpy() for key, tensor in _slots(optimizer, model)}
 
 
-def master_arrays(optimizer: Optimizer, model: paddle.nn.Layer) -> dict[str, np.ndarray]:
+def master_weights(optimizer: Optimizer, model: paddle.nn.Layer) -> Parameters:
     """The fp32 originals of the parameters that are held in half precision, by state key."""
     masters = optimizer._master_weights
-    return {key: masters[value.name].numpy() for key, value in _trainable(model).items() if value.name in masters}
+    return {key: masters[value.name] for key, value in _trainable(model).items() if value.name in masters}
 
 
 def restore_optimizer(optimizer: Optimizer, model: paddle.nn.Layer, arrays: Mapping[str, np.ndarray]) -> None:

@@ -18,13 +18,13 @@ from toolkit.runs.checkpoints import TrainingState
 from toolkit.runtime import ranks
 from toolkit.solver.ema import WeightAverage
 from toolkit.solver.multigrid import Phase
-from toolkit.solver.optimizers import build_optimizer, master_arrays, optimizer_arrays, restore_optimizer
+from toolkit.solver.optimizers import build_optimizer, master_weights, optimizer_arrays, restore_optimizer
 from toolkit.training import batch_norm
 from toolkit.training.batch_norm import Arrays
 from toolkit.training.epochs import Step, Update
 from toolkit.training.options import Options
 from toolkit.training.parallel import OneRank
-from toolkit.training.precision import FullPrecision
+from toolkit.training.precision import FullPrecision, Outcome
 from toolkit.training.to_static import compile_backbones
 
 
@@ -71,6 +71,7 @@ class Learner:
         self.forward, self.optimizer = strategy.wrap(model, self._optimizer)
         self._average = WeightAverage(model, cfg.EMA.decay) if "EMA" in cfg else None
         self._samples_seen = 0
+        self.has_updated = False
 
     def enter(self, phase: Phase, multigrid: bool) -> None:
         if multigrid:
@@ -99,17 +100,19 @@ class Learner:
         ):
             yield weight
 
-    @contextmanager
-    def stepping(self, rate: float) -> Iterator[None]:
+    def step(self, rate: float) -> Outcome:
         self._optimizer.set_lr(rate)
-        yield
+        outcome = self.precision.step(self.optimizer)
         self._optimizer.clear_grad(set_to_zero=False)
-        if self._average:
-            self._average.update()
+        self.has_updated |= outcome is Outcome.UPDATED
+        if self._average and outcome is Outcome.UPDATED:
+            self._average.update(master_weights(self._optimizer, self.model))
+        return outcome
 
     def snapshot(self) -> Snapshot:
         """Every rank calls it."""
-        weights = state_arrays(self.model) | master_arrays(self._optimizer, self.model)
+        masters = master_weights(self._optimizer, self.model)
+        weights = state_arrays(self.model) | {key: master.numpy() for key, master in masters.items()}
         average = _prefixed("average/", self._average.arrays()) if self._average else {}
         own = batch_norm.statistics(_prefixed("model/", weights) | average)
         by_rank, samples = zip(*ranks.gather((own, self._samples_seen)), strict=True)
@@ -131,6 +134,7 @@ class Learner:
         self._samples_seen = int(samples[rank])
         set_weights(self.model, {**state.weights, **_under("model/", own)})
         restore_optimizer(self._optimizer, self.model, state.optimizer)
+        self.has_updated = state.extra.get("has_updated", True)
         self.precision.restore(state.extra.get("precision", {}))
         if self._average:
             self._average = WeightAverage(self.model, self._cfg.EMA.decay)

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, NoReturn
 
 from toolkit.config.node import Config
-from toolkit.errors import ConfigError, Stopped
+from toolkit.errors import ConfigError, JobError, Stopped
 from toolkit.loader.batch import Batch, Failure
 from toolkit.runs.checkpoints import TrainingState
 from toolkit.runtime import ranks, watchdog
@@ -19,11 +19,12 @@ from toolkit.training.debug import Inspector
 from toolkit.training.epochs import Epoch, Epochs, Step, Update
 from toolkit.training.learner import Learner, Snapshot
 from toolkit.training.monitor import Monitor, divergence
+from toolkit.training.precision import Outcome
 from toolkit.training.profiler import StepProfiler
 from toolkit.training.progress import Progress
 from toolkit.training.records import Records
 from toolkit.training.tally import StepResult, Tally
-from toolkit.training.validation import Validator
+from toolkit.training.validation import EpochResult, Validator
 
 log = logging.getLogger(__name__)
 
@@ -91,6 +92,7 @@ class Loop:
     def _update(self, update: Update, batches: Iterator[Batch]) -> None:
         """Forward and backward for each of the update's batches, and one step of the optimizer after the last."""
         learner, precision = self.learner, self.learner.precision
+        results = []
         for step in update.steps:
             batch, waited = self._next_batch(batches, step)
             inputs = learner.strategy.inputs(batch, step.batch_size)
@@ -101,15 +103,16 @@ class Loop:
                 loss.backward()
             if self.inspector:
                 self.inspector.after_backward(outputs["loss"])
-            sound = True
             if step is update.steps[-1]:
-                with learner.stepping(update.rate):
-                    sound = precision.step(learner.optimizer)
-            # A ReLU can hide a NaN from the loss, though not from the gradients.
-            recorded = outputs["loss"].detach() if sound else math.nan
-            self.monitor.record(StepResult(len(batch), recorded, outputs.get("top1"), waited, batch.failures))
+                outcome = learner.step(update.rate)
+            results.append(
+                StepResult(len(batch), outputs["loss"].detach(), outputs.get("top1"), waited, batch.failures)
+            )
             self.profiler.after_step(len(batch))
             watchdog.beat()
+        for result in results:
+            # A ReLU can hide a NaN from the loss, though not from the gradients.
+            self.monitor.record(result._replace(loss=math.nan) if outcome is Outcome.NOT_FINITE else result)
 
     def _next_batch(self, batches: Iterator[Batch], step: Step) -> tuple[Batch, float]:
         """The batch, and the seconds spent waiting for it."""
@@ -125,7 +128,7 @@ class Loop:
     def _finish(self, epoch: Epoch) -> dict[str, Any]:
         self.monitor.end_epoch(self.epoch)
         snapshot = self._snapshot()
-        result = self.validator.validate(snapshot.result, epoch, on_batch=self._synchronise)
+        result = self._validate(snapshot, epoch)
         row = {"epoch": self.epoch + 1, **epoch.metrics(), **self.monitor.tally.metrics(), **result.metrics}
         self.epoch, self.step = self.epoch + 1, 0
         if self.records.writes:
@@ -137,6 +140,16 @@ class Loop:
         # The state comes last: once it exists, a resumed run will not write this epoch's files again.
         self._save_state(snapshot)
         return row
+
+    def _validate(self, snapshot: Snapshot, epoch: Epoch) -> EpochResult:
+        if self.learner.has_updated:
+            return self.validator.validate(snapshot.result, epoch, on_batch=self._synchronise)
+        if epoch.is_last:
+            raise JobError(
+                "The weights were never updated: the gradients overflowed at every step. Lower AMP.init_loss_scaling, "
+                "set AMP.dtype: bfloat16, or train without --amp."
+            )
+        return EpochResult(snapshot.result, is_best=False, metrics={})
 
     def _synchronise(self) -> None:
         if number := self.monitor.synchronise():
@@ -164,6 +177,7 @@ class Loop:
                 "nonfinite_streak": self.monitor.nonfinite_streak,
                 "unreadable": list(self.monitor.unreadable.values()),
                 "precision": self.learner.precision.state(),
+                "has_updated": self.learner.has_updated,
             }
             arrays = snapshot.weights, self.learner.optimizer_arrays(), snapshot.extra_arrays
             self.records.folder.checkpoints.save_state(

@@ -2,7 +2,9 @@
 
 import logging
 import sys
-from contextlib import AbstractContextManager, nullcontext, redirect_stdout
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
@@ -11,12 +13,24 @@ from paddle.optimizer import Optimizer
 
 from toolkit.config.training_keys import AmpKeys
 from toolkit.errors import ConfigError
+from toolkit.modeling.cpu import onednn, rounding
 
 log = logging.getLogger(__name__)
 
 # A mean over a whole clip overflows float16.
 _FP32_OPS = {"mean", "reduce_mean"}
+# Paddle's own list of the operators to cast lacks it.
+_HALF_OPS = {"conv3d"}
 _FIRST_GENERATION = {"float16": 7, "bfloat16": 8}
+_LOWEST_SCALE = 1.0
+
+
+class Outcome(Enum):
+    """What came of a step of the optimizer."""
+
+    UPDATED = auto()
+    RESCALED = auto()  # Skipped because the loss scale was too high, which is routine.
+    NOT_FINITE = auto()  # Skipped, and no lower scale can help.
 
 
 class FullPrecision:
@@ -36,18 +50,38 @@ class FullPrecision:
     def scale(self, loss: paddle.Tensor) -> paddle.Tensor:
         return loss
 
-    def step(self, optimizer: Optimizer) -> bool:
-        """Step the optimizer. False means that the gradients were not finite, and should have been."""
+    def step(self, optimizer: Optimizer) -> Outcome:
         if self._skip_nonfinite and not _finite_gradients(optimizer):
-            return False
+            return Outcome.NOT_FINITE
         optimizer.step()
-        return True
+        return Outcome.UPDATED
 
     def state(self) -> dict[str, Any]:
         return {}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Take up what `state` returned."""
+
+
+class CpuBfloat16(FullPrecision):
+    """Paddle's own casting does nothing on a CPU, so the layers of `modeling/cpu` round what they multiply."""
+
+    name = "bfloat16"
+
+    def __init__(self) -> None:
+        super().__init__(skip_nonfinite=True)
+        self._first_pass = True
+
+    @contextmanager
+    def casting(self) -> Iterator[None]:
+        with rounding.bfloat16() as request:
+            yield
+        if self._first_pass and not request.taken_up:
+            log.warning(
+                "No layer of this model computes in bfloat16 on a CPU, so training runs in fp32. Only convolutions and "
+                "transformers' linear layers do, and not under to_static or PARALLEL.strategy: auto."
+            )
+        self._first_pass = False
 
 
 class MixedPrecision(FullPrecision):
@@ -66,21 +100,37 @@ class MixedPrecision(FullPrecision):
 
     def prepare(self, model: paddle.nn.Layer) -> None:
         paddle.amp.decorate(model, level=self._keys.level, dtype=self._keys.dtype)
+        if self.master_weights:
+            # Summed in float16, a norm over 256 is infinite, and clipping then zeroes every gradient.
+            paddle.nn.clip._clip_by_global_norm_using_mp_type(True)
 
     def casting(self) -> AbstractContextManager[object]:
         keys = self._keys
-        return paddle.amp.auto_cast(level=keys.level, dtype=keys.dtype, custom_black_list=_FP32_OPS | {*keys.fp32_ops})
+        fp32_ops = _FP32_OPS | {*keys.fp32_ops}
+        return paddle.amp.auto_cast(
+            level=keys.level, dtype=keys.dtype, custom_white_list=_HALF_OPS - fp32_ops, custom_black_list=fp32_ops
+        )
 
     def scale(self, loss: paddle.Tensor) -> paddle.Tensor:
         """Call it inside `casting`: elsewhere the scaler takes the type to be fp32, and switches itself off."""
         return self._scaler.scale(loss)
 
-    def step(self, optimizer: Optimizer) -> bool:
+    def step(self, optimizer: Optimizer) -> Outcome:
+        # Unscaled in half precision, small gradients would vanish. This is the cast of `decorate(master_grad=True)`,
+        # made once the ranks have summed them, and spared RMSProp, whose kernel reads only the weights' own type.
+        if self.master_weights and optimizer.type != "rmsprop":
+            paddle.base.core.eager.set_master_grads(optimizer._parameter_list)
+        scaler, scale = self._scaler, self._scaler._scale
         # The scaler unscales before the optimizer clips, and skips the step if a gradient has overflowed.
-        self._scaler.step(optimizer)
+        scaler.step(optimizer)
         with redirect_stdout(sys.stderr):  # It prints each change of scale.
-            self._scaler.update()
-        return True
+            scaler.update()
+        if not scaler._cache_found_inf:
+            return Outcome.UPDATED
+        if scale.item() > _LOWEST_SCALE:
+            return Outcome.RESCALED
+        scaler._scale = scale  # Paddle would halve it for ever.
+        return Outcome.NOT_FINITE
 
     def state(self) -> dict[str, Any]:
         if not self.scales_loss:
@@ -99,8 +149,13 @@ class MixedPrecision(FullPrecision):
 
 def choose_precision(keys: AmpKeys | None, device: str) -> FullPrecision:
     if device == "cpu":
+        if keys and onednn.has_bfloat16():
+            if keys.level == "O2" or keys.fp32_ops:
+                log.warning("AMP.level and AMP.fp32_ops have no effect on a CPU, which has one way to use bfloat16.")
+            return CpuBfloat16()
         if keys:
-            log.warning("Paddle has no mixed precision on a CPU, so training runs in fp32.")
+            lack = "this CPU has no bfloat16 instructions" if onednn.library() else "the fast CPU kernels are off"
+            log.warning("--amp cannot be used, since %s, so training runs in fp32.", lack)
         # Looking at the gradients is cheap here. On a GPU it would stall every step.
         return FullPrecision(skip_nonfinite=True)
     if keys is None:
