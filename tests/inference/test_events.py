@@ -1,3 +1,4 @@
+import shutil
 from datetime import datetime
 
 import numpy as np
@@ -8,8 +9,9 @@ from toolkit import ConfigError, DataError, Predictor, VideoReader, WeightsError
 from toolkit.inference.event_rules import Rule, untuned
 from toolkit.inference.events import Event, Scored, time_shares, with_events
 from toolkit.loader.media.display import Display
-from toolkit.runs.calibration import Calibration, EventSettings
-from toolkit.target import BACKGROUND
+from toolkit.modeling.weights.files import amend_metadata
+from toolkit.runs.calibration import EventSettings
+from toolkit.target import BACKGROUND, Target
 
 from support.deployed import tiny_weights
 from support.media import moving_frames, write_video
@@ -26,7 +28,8 @@ def seconds(text):
 
 
 def rule(several=False, threshold=None, alarm=None, **settings):
-    return Rule.of(EventSettings(**{"window": 1, "step": 1} | settings), NAMES, several, threshold, alarm)
+    target = Target.of(NAMES, multi_label=several).adjusted(threshold, alarm)
+    return Rule.of(EventSettings(**{"window": 1, "step": 1} | settings), target, threshold)
 
 
 def ended(windows, rule):
@@ -135,12 +138,13 @@ def test_large_frames_are_converted_once_and_small(predictor, tmp_path, monkeypa
     assert len(sizes) == 20 and max(sizes)[0] <= 64
 
 
-def test_the_window_is_the_models_own_or_a_stated_fallback(weights, caplog):
+def test_the_window_is_the_models_own_or_a_stated_fallback(weights, caplog, tmp_path):
     predictor, frames = Predictor(weights), moving_frames(120)
     assert [entry["end"] for entry in predictor.timeline(frames)] == [2, 4]
     assert predictor.event_settings() == untuned(2)
     assert caplog.text.count("the window is 2 s") == 1
-    predictor.calibration = Calibration(clip_seconds=1)
+    amend_metadata(timed := shutil.copy(weights, tmp_path), {"calibration": {"clip_seconds": 1}})
+    predictor = Predictor(timed)
     assert [entry["end"] for entry in predictor.timeline(frames)] == [1, 2, 3, 4]
     assert (predictor.is_long(2), predictor.is_long(4)) == (False, True)
 
@@ -148,9 +152,9 @@ def test_the_window_is_the_models_own_or_a_stated_fallback(weights, caplog):
 @pytest.mark.parametrize(
     ("source", "arguments", "message"),
     [
-        (iter([]), {}, "fps="),
-        (iter([]), {"fps": 0}, "above 0"),
-        ([], {"alarm": ["fal"]}, "'fal'.*the classes are"),
+        (iter([]), {}, "fps is None"),
+        (iter([]), {"fps": 0}, "fps is 0"),
+        ([], {"alarm": ["fal"]}, "no class 'fal'"),
         ([], {"alarm": []}, "no class"),
         ([], {"threshold": 50}, "from 0 to 1"),
         ([], {"stride": 0}, "above 0"),

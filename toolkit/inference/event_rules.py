@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from toolkit.errors import ConfigError, WeightsError
+from toolkit.errors import WeightsError
 from toolkit.runs.calibration import EventSettings
-from toolkit.target import BACKGROUND
+from toolkit.target import BACKGROUND, Target
 
 _SHORTEST_STEP = 0.25
 _MOST_REACH = 100
@@ -30,6 +30,7 @@ class Rule:
 
     settings: EventSettings
     names: Sequence[str]
+    several: bool
     thresholds: np.ndarray | None
     alone: np.ndarray
     told: np.ndarray
@@ -37,28 +38,19 @@ class Rule:
     """The seconds after a window that its scores depend on."""
 
     @classmethod
-    def of(
-        cls,
-        settings: EventSettings,
-        names: Sequence[str],
-        several: bool,
-        threshold: float | None = None,
-        alarm: Sequence[str] | None = None,
-        lag: float = 0.0,
-    ) -> "Rule":
-        """`several` says that the classes do not exclude each other. `threshold` and `alarm` override the settings."""
-        ids, stored = np.arange(len(names)), settings.thresholds
-        if len(stored or names) != len(names) or max(settings.alarms or [0]) >= len(names):
+    def of(cls, settings: EventSettings, target: Target, threshold: float | None = None, lag: float = 0.0) -> "Rule":
+        """The user's `threshold` comes first, then those that were tuned for events, and then the target's."""
+        names, tuned = target.class_names, settings.thresholds
+        if len(tuned or names) != len(names) or max(settings.alarms or [0]) >= len(names):
             raise WeightsError(f"The model's calibration is damaged: its events do not fit its {len(names)} classes.")
-        if threshold is not None and not 0 <= threshold <= 1:
-            raise ConfigError(f"The threshold is {threshold}; give a probability from 0 to 1.")
-        chosen = settings.alarms if alarm is None else alarm_ids(alarm, names)
-        told = np.isin(ids, chosen) if chosen else np.array([name != BACKGROUND for name in names])
-        alone = np.isin(ids, (settings.alarms if threshold is None else chosen) or []) | several
-        if threshold is None and stored is None and not several:
-            return cls(settings, names, None, np.zeros_like(told), told, lag)
-        thresholds = np.broadcast_to((stored or 0.5) if threshold is None else threshold, len(names))
-        return cls(settings, names, thresholds, alone, told, lag)
+        ids, alarms, thresholds = np.arange(len(names)), target.alarms or settings.alarms, target.cutoffs
+        told = np.isin(ids, alarms or ids) & [name != BACKGROUND for name in names]
+        if threshold is not None:
+            thresholds = np.full(len(names), threshold)
+        elif tuned:
+            thresholds, alarms = np.array(tuned), settings.alarms
+        alone = np.isin(ids, alarms or []) | target.multi_label
+        return cls(settings, names, target.multi_label, thresholds, alone, told, lag)
 
     @cached_property
     def reach(self) -> int:
@@ -79,10 +71,3 @@ class Rule:
     @cached_property
     def _competes(self) -> np.ndarray:
         return np.array([name != BACKGROUND for name in self.names])
-
-
-def alarm_ids(alarm: Sequence[str], names: Sequence[str]) -> list[int]:
-    wanted, known = [alarm] if isinstance(alarm, str) else list(alarm), [name for name in names if name != BACKGROUND]
-    if unknown := [name for name in wanted if name not in known] or not wanted:
-        raise ConfigError(f"The alarm names {unknown if wanted else 'no class'}, but the classes are {known!r:.400}.")
-    return sorted({names.index(name) for name in wanted})

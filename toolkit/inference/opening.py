@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any, Protocol, cast, runtime_checkable
 
 import numpy as np
@@ -11,11 +11,12 @@ from PIL.Image import Image
 
 from toolkit.errors import ConfigError, DataError
 from toolkit.inference.preprocessing import Preprocessing
-from toolkit.inference.streams import IteratorStream, SourceStream
+from toolkit.loader.media.addresses import is_address
 from toolkit.loader.media.excerpt import Excerpt
 from toolkit.loader.media.images import frames_of
 from toolkit.loader.media.source import ArraySource, FrameSource, VideoSource
 from toolkit.loader.media.stream import FrameStream
+from toolkit.loader.media.streams import open_stream
 from toolkit.loader.media.video import VideoReader
 from toolkit.runs.description import Location
 
@@ -31,7 +32,7 @@ class _Stream(Protocol):
 def only_flows(source: Recording) -> bool:
     """Whether it can only be read once, from start to end."""
     if isinstance(source, str | os.PathLike):
-        return False
+        return is_address(source)
     return isinstance(source, _Stream) or (
         isinstance(source, Iterable) and not isinstance(source, np.ndarray | Sequence | dict)
     )
@@ -39,17 +40,19 @@ def only_flows(source: Recording) -> bool:
 
 @contextmanager
 def as_stream(source: Recording, fps: float | None, preprocessing: Preprocessing) -> Iterator[FrameStream]:
-    """A file is read as a pipe is, so that both give the same events."""
+    """What the caller has opened, the caller closes."""
     if isinstance(source, _Stream):
         _refuse_fps(fps)
         yield cast(FrameStream, source)
+    elif isinstance(source, str) and is_address(source):
+        _refuse_fps(fps)
+        with closing(open_stream(source)) as stream:
+            yield stream
     elif only_flows(source):
-        if fps is None:
-            raise ConfigError("An iterator of frames does not tell its frame rate. Give it with fps=.")
-        yield IteratorStream(map(_pixels, cast(Iterable, source)), _checked(fps))
+        yield open_stream(map(_pixels, cast(Iterable, source)), fps)
     else:
         with as_source(source, fps, preprocessing) as opened:
-            yield SourceStream(opened)
+            yield open_stream(opened)
 
 
 @contextmanager
@@ -64,6 +67,8 @@ def as_source(source: Recording, fps: float | None, preprocessing: Preprocessing
 
 
 def _opened(source: Any, preprocessing: Preprocessing) -> AbstractContextManager[FrameSource]:
+    if is_address(source):
+        raise DataError("A stream has no end, and so no single answer. Ask for its events or its timeline.")
     if isinstance(source, str | os.PathLike):
         return preprocessing.open(source)
     if isinstance(source, VideoReader):

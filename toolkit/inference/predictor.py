@@ -1,6 +1,5 @@
 """A trained model or an export, ready to classify."""
 
-import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -8,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from toolkit.config.alarm_keys import alarm_keys
 from toolkit.config.node import Config
-from toolkit.errors import ConfigError
+from toolkit.inference.answers import answer_of
 from toolkit.inference.engine import open_engine
-from toolkit.inference.event_rules import untuned
 from toolkit.inference.events import Event, Scored, clock_of, with_events
 from toolkit.inference.opening import Input, Recording, as_source, as_stream, only_flows
 from toolkit.inference.preprocessing import Preprocessing
@@ -20,12 +19,9 @@ from toolkit.inference.watcher import Watcher
 from toolkit.inference.windows import check_window, excerpts, windows_of
 from toolkit.loader.media.source import FrameSource
 from toolkit.loader.pipeline.inputs import Inputs
-from toolkit.runs.calibration import EventSettings
+from toolkit.runs.calibration import Calibration, EventSettings
 from toolkit.runs.description import Location
 
-log = logging.getLogger(__name__)
-
-_FALLBACK_WINDOW, _IMAGE_WINDOW = 2.0, 1.0
 _LONG = 3  # Times the training clips' length.
 _USUAL_CLIP = 10.0  # Of Kinetics, on which most weights from elsewhere were trained.
 
@@ -41,6 +37,7 @@ class Predictor:
         config: Needed only for weights that carry none: a path, a bundled name, or what `get_config` returned.
         overrides: Changes to the config, written as after `-o`.
         trust_imports: Whether to run the Python files that the stored config names.
+        threshold: The probability that a class must reach, in place of the stored thresholds.
 
     Example:
         >>> Predictor("output/my_clips/my_clips_best.pdparams").predict("new.mp4", topk=1)
@@ -53,52 +50,49 @@ class Predictor:
         config: Location | Config | None = None,
         overrides: Iterable[str] | None = None,
         trust_imports: bool = False,
+        threshold: float | None = None,
     ) -> None:
+        if threshold is not None:
+            overrides = [*(overrides or ()), f"ALARMS.threshold={threshold:f}"]
         cfg = model_config(weights, config, overrides, trust_imports)
         self._preprocessing, self._engine = Preprocessing(cfg), open_engine(weights, cfg)
-        self._watcher, self._has_warned = Watcher(self._preprocessing, self._engine, threading.Lock()), False
+        self._watcher = Watcher(self._preprocessing, self._engine, threading.Lock(), alarm_keys(cfg).threshold)
+        self.target = self._engine.target
         self.name, self.class_names = cfg.model_name, self._engine.target.class_names
-        self.calibration = self._engine.calibration
         self.takes_images = self._preprocessing.pipeline.frames == 1
+
+    @property
+    def calibration(self) -> Calibration:
+        return self._engine.calibration
 
     @property
     def window(self) -> float | None:
         """The seconds that the model is used to seeing at once, if it records them."""
-        events, clip = self.calibration.events, self.calibration.clip_seconds
-        return events.window if events and not (self._watcher.moments and clip) else clip
+        return self._watcher.window
+
+    def default_window(self) -> float:
+        """`window`, or a fallback with a warning."""
+        return self._watcher.default_window
 
     def is_long(self, seconds: float) -> bool:
         """Whether a video is so much longer than the training clips that one answer for all of it would mislead."""
         return not self.takes_images and seconds > _LONG * (self.window or _USUAL_CLIP)
 
-    def default_window(self) -> float:
-        if self.window is None and not self.takes_images and not self._has_warned:
-            self._has_warned = True
-            log.warning(
-                "The model does not record how long its training clips were, so the window is %g s. "
-                "If they were much longer or shorter, give their length with --window.",
-                _FALLBACK_WINDOW,
-            )
-        return self.window or (_IMAGE_WINDOW if self.takes_images else _FALLBACK_WINDOW)
-
     def event_settings(self, window: float | None = None, stride: float | None = None) -> EventSettings:
-        """The stored settings with these changes, or the defaults for a model that was trained on clips."""
-        check_window(window, stride)
-        if (stored := self.calibration.events) is None:
-            return untuned(window or self.default_window(), stride)
-        step = stride or (window * stored.step / stored.window if window else stored.step)
-        length = window or (max(stored.window, step) if self._watcher.moments else stored.window)
-        return stored.model_copy(update={"window": length, "step": step})
+        return self._watcher.settings(window, stride)
 
     def predict(self, source: Input, topk: int = 5, *, fps: float | None = None) -> list[dict[str, Any]]:
         """The `topk` likeliest classes, best first, each as `{"id", "name", "score"}`."""
-        _check_topk(topk)
-        return self.top(self.probabilities(source, fps=fps), topk)
+        top: list[dict[str, Any]] = self.answer(source, topk, fps=fps)["top"]
+        return top
+
+    def answer(self, source: Input, topk: int = 5, *, fps: float | None = None) -> dict[str, Any]:
+        """`{"top"}`, and for a model with thresholds also `labels`: the names of the classes that reach theirs."""
+        return answer_of(self.target, self.probabilities(source, fps=fps), topk)
 
     def top(self, probabilities: np.ndarray, topk: int = 5) -> list[dict[str, Any]]:
-        _check_topk(topk)
-        best = np.argsort(-probabilities, kind="stable")[:topk].tolist()
-        return [{"id": id, "name": self.class_names[id], "score": round(float(probabilities[id]), 6)} for id in best]
+        top: list[dict[str, Any]] = answer_of(self.target, probabilities, topk)["top"]
+        return top
 
     def probabilities(self, source: Input, *, fps: float | None = None) -> np.ndarray:
         """The probability of every class, by id."""
@@ -125,13 +119,13 @@ class Predictor:
         window = window or self.default_window()
         if self._watcher.moments or only_flows(source):
             for scored in self._scores(source, fps, window, stride or window):
-                top = self.top(scored.probabilities, topk)
-                yield {"start": scored.start, "end": scored.end, "top": top, **clock_of(scored.clock)}
+                answer = answer_of(self.target, scored.probabilities, topk)
+                yield {"start": scored.start, "end": scored.end, **answer, **clock_of(scored.clock)}
             return
         with as_source(source, fps, self._preprocessing) as whole:
             windows = windows_of(whole.times, whole.fps, window, stride)
             for span, excerpt in excerpts(whole, windows, self._preprocessing.frames_read):
-                yield {"start": span.start, "end": span.end, "top": self.predict(excerpt, topk)}
+                yield {"start": span.start, "end": span.end, **self.answer(excerpt, topk)}
 
     def events(
         self,
@@ -186,8 +180,3 @@ class Predictor:
     def open(self, source: Input, fps: float | None = None) -> AbstractContextManager[FrameSource]:
         """What the caller has opened, the caller closes."""
         return as_source(source, fps, self._preprocessing)
-
-
-def _check_topk(topk: int) -> None:
-    if topk < 1:
-        raise ConfigError(f"topk is {topk}; ask for at least 1 class.")

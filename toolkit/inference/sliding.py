@@ -2,11 +2,14 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from toolkit.errors import DataError
 from toolkit.loader.media.excerpt import SLACK
+from toolkit.loader.media.source import FrameSource
 from toolkit.loader.media.stream import Frame, FrameStream
 
 _LONGEST_STILL = 10.0  # A recorder that writes no frame for longer was switched off.
@@ -18,6 +21,29 @@ class Stretch(NamedTuple):
     frames: list[Frame]
     after_gap: bool
     """Whether some time just before it is in no window, because frames were lost or windows dropped."""
+
+
+class HeldFrames(FrameSource):
+    """The frames of one window, which may be smaller than the `size` of their stream."""
+
+    def __init__(self, frames: Sequence[Frame], path: str, size: tuple[int, int], fps: float) -> None:
+        self._frames, self.path, self.size = frames, path, size
+        # A pipe may state another rate than its file, so the frames' own times decide.
+        seconds = frames[-1].time - frames[0].time
+        self.fps = round((len(frames) - 1) / seconds, 3) if seconds > 0 else fps
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    @property
+    def times(self) -> np.ndarray:
+        return np.array([frame.time for frame in self._frames]) - self._frames[0].time
+
+    def read(self, indices: Iterable[int], shrink: float = 1.0) -> Sequence[np.ndarray]:
+        return [self._frames[index].pixels for index in indices]
+
+    def worthwhile_shrink(self, shrink: float, exact: bool) -> float:
+        return shrink
 
 
 def frames_of(stream: FrameStream, size: tuple[int, int], rate: float | None) -> Iterator[Frame]:

@@ -1,21 +1,23 @@
 """Scores a stream over time. Predicting, testing and the tuning of events all go through here."""
 
+import logging
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from toolkit.errors import WeightsError
+from toolkit.errors import ConfigError, WeightsError
 from toolkit.inference.engine import Engine
-from toolkit.inference.event_rules import Rule
+from toolkit.inference.event_rules import Rule, untuned
 from toolkit.inference.events import Scored
 from toolkit.inference.keeping_up import frames_kept, windows_kept
 from toolkit.inference.preprocessing import Preprocessing
-from toolkit.inference.sliding import Stretch, frames_of, slide
-from toolkit.inference.streams import HeldFrames
+from toolkit.inference.sliding import HeldFrames, Stretch, frames_of, slide
+from toolkit.inference.windows import check_window
 from toolkit.loader.media.excerpt import SLACK
 from toolkit.loader.media.source import FrameSource
 from toolkit.loader.media.stream import Frame, FrameStream
@@ -23,28 +25,58 @@ from toolkit.loader.pipeline.by_moment import MomentOp
 from toolkit.loader.pipeline.inputs import Inputs
 from toolkit.runs.calibration import EventSettings
 
+log = logging.getLogger(__name__)
+
+_FALLBACK_WINDOW, _IMAGE_WINDOW = 2.0, 1.0
 _MOST_BYTES_HELD = 2**29
 _USUAL_FPS, _MOST_FPS, _MOST_FRAMES_PLANNED = 30, 240, 10_000
 
 
 @dataclass
 class Watcher:
-    """The model runs under `lock`."""
+    """The model runs under `lock`. `threshold` is ALARMS.threshold."""
 
     preprocessing: Preprocessing
     engine: Engine
     lock: AbstractContextManager = field(default_factory=nullcontext)
+    threshold: float | None = None
 
     @property
     def moments(self) -> MomentOp | None:
         return self.preprocessing.pipeline.by_moment
 
     @property
-    def lag(self) -> float:
-        return self.moments.lag if self.moments else 0.0
+    def window(self) -> float | None:
+        events, clip = self.engine.calibration.events, self.engine.calibration.clip_seconds
+        return events.window if events and not (self.moments and clip) else clip
+
+    @cached_property
+    def default_window(self) -> float:
+        if self.window or self.preprocessing.pipeline.frames == 1:
+            return self.window or _IMAGE_WINDOW
+        log.warning(
+            "The model does not record how long its training clips were, so the window is %g s. "
+            "If they were much longer or shorter, give their length with --window.",
+            _FALLBACK_WINDOW,
+        )
+        return _FALLBACK_WINDOW
+
+    def settings(self, window: float | None = None, stride: float | None = None) -> EventSettings:
+        """The stored settings with these changes, or the defaults for a model that was trained on clips."""
+        check_window(window, stride)
+        if (stored := self.engine.calibration.events) is None:
+            return untuned(window or self.default_window, stride)
+        step = stride or (window * stored.step / stored.window if window and not self.moments else stored.step)
+        length = window or (max(stored.window, step) if self.moments else stored.window)
+        return stored.model_copy(update={"window": length, "step": step})
 
     def rule(self, settings: EventSettings, threshold: float | None = None, alarm: Sequence[str] | None = None) -> Rule:
-        return Rule.of(settings, self.engine.target.class_names, False, threshold, alarm, self.lag)
+        """The arguments come before the config's ALARMS."""
+        if alarm is not None and not alarm:
+            raise ConfigError("alarm names no class. Leave it out to have the events of all classes.")
+        target = self.engine.target.adjusted(threshold, [alarm] if isinstance(alarm, str) else alarm)
+        lag = self.moments.lag if self.moments else 0.0
+        return Rule.of(settings, target, self.threshold if threshold is None else threshold, lag)
 
     def run(self, function: Callable[[np.ndarray, Inputs], np.ndarray], source: FrameSource) -> np.ndarray:
         """One of the engine's methods, on one clip."""

@@ -19,13 +19,13 @@ from toolkit.loader.splits import open_section, training_source
 from toolkit.target import Target
 
 
-def build_dali_loader(cfg: Config, rank: int = 0, world_size: int = 1, target: Target | None = None) -> Loader:
+def build_dali_loader(cfg: Config, rank: int = 0, world_size: int = 1, dataset: Dataset | None = None) -> Loader:
     if find_spec("nvidia") is None or find_spec("nvidia.dali") is None:
         raise ConfigError("--train_dali needs NVIDIA DALI. Install it with: pip install nvidia-dali-cuda120")
     from toolkit.loader.dali_buffer import DaliBuffer
     from toolkit.loader.dali_graphs import Graphs
 
-    dataset = dali_dataset(cfg, target)
+    dataset = dataset or dali_dataset(cfg)
     batch_size = (cfg.get("DALI_LOADER") or cfg.DATASET).batch_size
     order = Order(len(dataset), batch_size, True, True, rank, world_size, cfg.seed, cfg.get("epoch_size"))
     graphs = Graphs(_gpu(), threads=max(worker_count(cfg.DATASET.num_workers), 1))

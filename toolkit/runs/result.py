@@ -23,6 +23,7 @@ class Result:
         samples: How many training and validation samples were `found`, and how many were `used`.
         validation: `samples`, `top1`, its 95% interval `low` to `high`, and `loss`. None without validation.
         estimate: After a fit, the accuracy that cross-validation on the training set expects.
+        events: For time ranges, the figures of `--test` on the held-out recordings that the events were tuned on.
         example: The path of a sample to try the model on.
         cautions: Sentences that say why the model should not be trusted yet, such as a class that it mostly misses.
     """
@@ -34,12 +35,14 @@ class Result:
     samples: dict[str, int]
     validation: dict[str, Any] | None = None
     estimate: dict[str, Any] | None = None
+    events: dict[str, Any] | None = None
     example: str = ""
     cautions: Sequence[str] = ()
 
     def write_summary(self) -> None:
         values = {"version": SUMMARY_VERSION, "weights": str(self.weights.absolute()), "recipe": self.recipe}
         values |= {"samples": self.samples, "validation": self.validation, "cautions": list(self.cautions)}
+        values |= {"events": self.events} if self.events else {}
         _write(self.config.with_name(SUMMARY), values | ({"estimate": self.estimate} if self.estimate else {}))
 
 

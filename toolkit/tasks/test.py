@@ -4,12 +4,16 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from toolkit.config.alarm_keys import alarm_keys
 from toolkit.config.node import Config
 from toolkit.config.resolve import checked
 from toolkit.errors import ConfigError, JobError
 from toolkit.exporting.compiled import fastest_engine
-from toolkit.inference.engine import open_engine
+from toolkit.inference.engine import Engine, open_engine
 from toolkit.inference.evaluate import Evaluation, evaluate
+from toolkit.inference.preprocessing import Preprocessing
+from toolkit.inference.recordings import EventEvaluation, evaluate_events, watch_recordings
+from toolkit.inference.watcher import Watcher
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.splits import open_split
 from toolkit.registry import TASKS
@@ -46,19 +50,30 @@ def test_model(cfg: Config, weights: Location) -> dict[str, Any]:
     if is_export(weights) and not (description.trained_on or {}).get("train"):
         _mind_unknown_training_data(cfg, printable(weights))
     dataset = open_split(cfg, "test", target, description.held_out_under(cfg))
-    engine = fastest_engine(open_engine(weights, cfg, target), cfg.compile_test, len(dataset))
+    opened = open_engine(weights, cfg, target)
+    engine = fastest_engine(opened, cfg.compile_test, len(dataset))
     ranks.join()
     with watchdog.watched():
         evaluation = evaluate(engine, cfg, dataset, split="test")
         evaluation.metrics["cautions"] = cautions_of_test(cfg, evaluation.predictions, description.trained_on)
+        if events := _test_events(cfg, opened, dataset):
+            evaluation.metrics.update(events.figures)
         if ranks.rank() == 0:
-            _publish(cfg, dataset, evaluation, str(weights), description)
+            _publish(cfg, dataset, evaluation, events, str(weights), description)
             log.info("The metrics, predictions and report are in %s.", keep_with_their_run(run, set_aside))
     return evaluation.metrics
 
 
 # Its name would make pytest collect it from any test module that imports it.
 test_model.__test__ = False  # type: ignore[attr-defined]
+
+
+def _test_events(cfg: Config, engine: Engine, dataset: Dataset) -> EventEvaluation | None:
+    if not dataset.samples.timelines():
+        return None
+    watcher = Watcher(Preprocessing(cfg), engine, threshold=alarm_keys(cfg).threshold)
+    settings = watcher.settings()
+    return evaluate_events(watch_recordings(watcher, dataset.samples, settings), watcher.rule(settings))
 
 
 def _mind_unknown_training_data(cfg: Config, export: str) -> None:
@@ -73,7 +88,14 @@ def _mind_unknown_training_data(cfg: Config, export: str) -> None:
         )
 
 
-def _publish(cfg: Config, dataset: Dataset, evaluation: Evaluation, weights: str, description: Description) -> None:
+def _publish(
+    cfg: Config,
+    dataset: Dataset,
+    evaluation: Evaluation,
+    events: EventEvaluation | None,
+    weights: str,
+    description: Description,
+) -> None:
     try:
         for name in TEST_RESULTS:  # However this ends, nothing of an earlier model stays beside the new results.
             Path(cfg.output_dir, name).unlink(missing_ok=True)

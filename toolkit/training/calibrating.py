@@ -6,16 +6,17 @@ import numpy as np
 
 from toolkit.errors import DataError
 from toolkit.loader.dataset import Dataset
-from toolkit.runs.calibration import Calibration
+from toolkit.runs.calibration import Calibration, EventSettings
 from toolkit.runs.folder import RunFolder
 
 _CLIPS_TIMED = 32
 
 
-def calibrate(folder: RunFolder, train: Dataset) -> None:
+def calibrate(folder: RunFolder, train: Dataset, events: EventSettings | None = None) -> None:
     folder.keep_calibration(
         Calibration(
             clip_seconds=clip_seconds(train),
+            events=events,
         )
     )
 

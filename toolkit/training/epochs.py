@@ -7,6 +7,7 @@ from typing import NamedTuple
 from toolkit.config.node import Config
 from toolkit.loader.batch import Batch
 from toolkit.loader.build import build_dataloader
+from toolkit.loader.dataset import Dataset
 from toolkit.loader.loader import Loader
 from toolkit.loader.splits import open_split
 from toolkit.runtime import ranks
@@ -31,13 +32,21 @@ class Update(NamedTuple):
         return sum(step.samples for step in self.steps)
 
 
-def open_loader(cfg: Config, target: Target, dali: bool) -> Loader:
+def open_training_set(cfg: Config, target: Target, dali: bool) -> Dataset:
+    if dali:
+        from toolkit.loader.dali import dali_dataset
+
+        return dali_dataset(cfg, target)
+    return open_split(cfg, "train", target)
+
+
+def open_loader(cfg: Config, dataset: Dataset, dali: bool) -> Loader:
     if dali:
         from toolkit.loader.dali import build_dali_loader
 
-        return build_dali_loader(cfg, ranks.rank(), ranks.world_size(), target)
+        return build_dali_loader(cfg, ranks.rank(), ranks.world_size(), dataset)
     return build_dataloader(
-        open_split(cfg, "train", target),
+        dataset,
         cfg.DATASET.batch_size,
         cfg.DATASET.num_workers,
         shuffle=True,

@@ -2,9 +2,11 @@
 
 import logging
 from contextlib import closing
+from functools import partial
 
 from toolkit.config.node import Config
 from toolkit.config.training_keys import DebugKeys
+from toolkit.loader.sources.samples import Samples
 from toolkit.loader.splits import count_samples, open_split, read_target
 from toolkit.report.cautions import cautions
 from toolkit.runs.description import Description
@@ -13,7 +15,8 @@ from toolkit.runtime import ranks
 from toolkit.solver.multigrid import Plan
 from toolkit.training.calibrating import calibrate
 from toolkit.training.debug import Inspector
-from toolkit.training.epochs import Epochs, open_loader
+from toolkit.training.epochs import Epochs, open_loader, open_training_set
+from toolkit.training.event_tuning import Tuned, spare_recordings, tune, tune_on_spared
 from toolkit.training.learner import Learner, starting_model
 from toolkit.training.loop import Loop
 from toolkit.training.monitor import Monitor
@@ -37,8 +40,9 @@ def run_training(cfg: Config, options: Options, plan: Plan, group: int, device: 
 
     target = read_target(cfg)
     valid = open_split(cfg, "valid", target) if options.validate else None
+    train, spared = spare_recordings(cfg, open_training_set(cfg, target, options.train_dali), valid)
     records = Records(Description.of_run(cfg, target), options.resume)
-    with closing(open_loader(cfg, target, options.train_dali)) as loader, records:
+    with closing(open_loader(cfg, train, options.train_dali)) as loader, records:
         state = records.open()
         if resuming and state is None:  # Every checkpoint was damaged.
             model = starting_model(records.folder.description.config, options, frames, resuming=False)
@@ -59,7 +63,7 @@ def run_training(cfg: Config, options: Options, plan: Plan, group: int, device: 
         if state:
             loop.restore(state)
             del state
-        return _conclude(loop) if loop.run() else records.folder.result(samples={})
+        return _conclude(loop, spared) if loop.run() else records.folder.result(samples={})
 
 
 def _inspector(cfg: Config, learner: Learner) -> Inspector | None:
@@ -87,7 +91,14 @@ def _announce(loop: Loop, device: str) -> None:
         )
 
 
-def _conclude(loop: Loop) -> Result:
+def _tune_events(loop: Loop, spared: Samples | None) -> Tuned:
+    train = loop.epochs.loader.dataset
+    if spared and (weights := loop.records.best_weights()):
+        return tune_on_spared(loop.cfg, train, spared, partial(loop.validator.engine, weights))
+    return tune(loop.cfg, loop.records.folder.description.target, train, [])
+
+
+def _conclude(loop: Loop, spared: Samples | None) -> Result:
     validator, records = loop.validator, loop.records
     evaluation = validator.best_evaluation
     # A resumed run may have had its best epoch before it was interrupted.
@@ -95,14 +106,16 @@ def _conclude(loop: Loop) -> Result:
         evaluation = validator.evaluate(weights)
     train, valid = loop.epochs.loader.dataset, validator.dataset
     skipped = list(loop.monitor.unreadable.values())
+    tuned = _tune_events(loop, spared)
     if records.writes:
-        calibrate(records.folder, train)
+        calibrate(records.folder, train, tuned.settings)
     records.write_report(train, evaluation, valid, skipped)
     result = records.folder.result(
         samples=count_samples(train, valid, unreadable=len(skipped) + len(evaluation.failures if evaluation else ())),
         validation=evaluation.summary() if evaluation else None,
         example=(valid or train).path(0),
-        cautions=cautions(evaluation.predictions) if evaluation else [],
+        cautions=[*(cautions(evaluation.predictions) if evaluation else []), *tuned.cautions],
+        events=tuned.figures,
     )
     if records.writes:
         result.write_summary()

@@ -11,9 +11,10 @@ import paddle
 from toolkit.config.node import Config
 from toolkit.config.training_keys import PreciseBatchNormKeys
 from toolkit.errors import DataError
-from toolkit.inference.engine import eager_engine
+from toolkit.inference.engine import Engine, eager_engine
 from toolkit.inference.evaluate import Evaluation, evaluate
 from toolkit.loader.dataset import Dataset
+from toolkit.loader.pipeline.pipeline import Pipeline
 from toolkit.modeling.build import build_model
 from toolkit.modeling.contract import Classifier
 from toolkit.modeling.weights.load import state_arrays
@@ -68,9 +69,12 @@ class Validator:
 
     def evaluate(self, weights: Arrays, on_batch: Callable[[], None] = lambda: None) -> Evaluation:
         assert self.dataset is not None
-        set_weights(self._model, weights)
-        engine = eager_engine(self._model, self._target, self.dataset.pipeline)
+        engine = self.engine(weights, self.dataset.pipeline)
         return evaluate(engine, self._cfg, self.dataset, split="valid", limit=self._limit, on_batch=on_batch)
+
+    def engine(self, weights: Arrays, pipeline: Pipeline) -> Engine:
+        set_weights(self._model, weights)
+        return eager_engine(self._model, self._target, pipeline)
 
     @cached_property
     def _model(self) -> Classifier:
