@@ -132,3 +132,8 @@ def sigmoid(logits: np.ndarray) -> np.ndarray:
 def membership(labels: np.ndarray, classes: int) -> np.ndarray:
     """`[samples, classes]`: whether each sample has each class, from either kind of labels."""
     return np.asarray(labels > 0 if labels.ndim == 2 else labels[:, None] == np.arange(classes))
+
+
+def class_counts(labels: np.ndarray) -> np.ndarray:
+    """How many samples have each class, from either kind of labels."""
+    return np.asarray(np.count_nonzero(labels, axis=0) if labels.ndim == 2 else np.bincount(labels))

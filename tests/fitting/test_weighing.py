@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from toolkit.fitting.estimate import estimate, learning_curve, suspects
+from toolkit.fitting.left_out import PENALTY, LeftOut, ridge_targets
 from toolkit.fitting.solving import solve
-from toolkit.fitting.weighing import PENALTY, LeftOut, Weighing, ridge_targets
+from toolkit.fitting.weighing import Weighing
 from toolkit.solver.ridge import class_weights
 
 LABELS = np.random.default_rng(0).choice(3, 60, p=[0.5, 0.3, 0.2])
@@ -43,7 +44,7 @@ def test_many_useless_descriptors_do_not_drown_a_good_one():
     kernels = np.array([kernel(1.5, 0), *(kernel(0, seed) for seed in range(1, 30))])
     weighing = Weighing(kernels, range(30), LABELS, FOLDS)
     assert weighing.shares.tolist() == [1] + [0] * 29
-    assert weighing.top1(0) > 0.9 and weighing.top1(1) < 0.5
+    assert weighing.merit(0) > 0.9 and weighing.merit(1) < 0.5
 
 
 def test_the_estimate_allows_for_picking_the_luckiest_noise():
@@ -51,7 +52,8 @@ def test_the_estimate_allows_for_picking_the_luckiest_noise():
     for run in range(8):
         kernels = np.array([kernel(0, 100 * run + seed) for seed in range(40)])
         weighing = Weighing(kernels, range(40), LABELS, FOLDS)
-        flattered.append(LeftOut(np.tensordot(weighing.shares, kernels, 1).astype("f4"), LABELS, FOLDS).right.mean())
+        left_out = LeftOut(np.tensordot(weighing.shares, kernels, 1).astype("f4"), LABELS, FOLDS)
+        flattered.append(left_out.merit(left_out.scores))
         honest.append(flattered[-1] - weighing.optimism())
     assert np.mean(flattered) > 0.48 and np.mean(honest) < 0.42
 
@@ -76,7 +78,7 @@ def test_only_real_doubts_are_listed_and_the_gravest_first():
 def test_the_learning_curve_rises_where_samples_are_few():
     labels, folds = np.arange(150) % 3, np.arange(150) // 15
     likeness = kernel(0.6, 3, labels)
-    top1 = LeftOut(likeness, labels, folds).right.mean()
+    top1 = (LeftOut(likeness, labels, folds).scores.argmax(axis=1) == labels).mean()
     curve = learning_curve(likeness, labels, folds, np.ones(150, bool), top1)
     assert [size for size, _ in curve] == [45, 60, 135] and curve[0][1] < curve[-1][1] == pytest.approx(top1)
     assert learning_curve(likeness[:, :60], labels, folds, np.ones(150, bool), 0.9)[-1] == (135, 0.9)

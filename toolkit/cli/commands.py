@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from toolkit.config.alarm_keys import alarm_overrides
 from toolkit.config.node import Config
 from toolkit.config.read import read_config
 from toolkit.config.resolve import get_config
@@ -34,6 +35,7 @@ _TASK_OPTIONS = (
 
 def run(flags: Namespace, words: list[str]) -> int:
     overrides = [*flags.override, *([f"seed={flags.seed}"] if flags.seed is not None else [])]
+    overrides += alarm_overrides(flags.alarm, flags.false_alarms, flags.recall, flags.threshold)
     if flags.gaps and not flags.data:
         overrides.append(f"DATASET.gaps={flags.gaps}")
     if flags.mode in ("predict", "serve"):

@@ -24,6 +24,8 @@ _APPLIES_TO = {
     **dict.fromkeys(["host", "port", "api_key"], ("serve",)),
     "format": ("export", "task"),
     "budget": ("train",),
+    **dict.fromkeys(["false_alarms", "recall"], ("train", "dry_run", "task")),
+    **dict.fromkeys(["alarm", "threshold"], ("predict", "test", "serve", "train", "dry_run", "task")),
     "data": ("train", "test", "dry_run", "check", "task"),
     "group": ("train", "test", "dry_run", "check", "task"),
     "gaps": ("train", "test", "dry_run", "check", "task"),
@@ -121,6 +123,7 @@ def _parser() -> argparse.ArgumentParser:
         parser.add_argument_group("mode (training, if none is given)").add_mutually_exclusive_group().add_argument
     )
     _add_training(parser.add_argument_group("training").add_argument)
+    _add_thresholds(parser.add_argument_group("thresholds").add_argument)
     _add_deployment(parser.add_argument_group("predicting, exporting and serving").add_argument)
     return parser
 
@@ -147,6 +150,17 @@ def _add_training(add: Callable[..., object]) -> None:
     add("--train_dali", **switch, help="load training batches with NVIDIA DALI")
     add("--max_iters", type=_positive(int), metavar="N", help="cap the batches of each epoch")
     add("-p", "--profiler_options", metavar="OPTIONS", help="profile steps, such as 'batch_range=[10,20]'")
+
+
+def _add_thresholds(add: Callable[..., object]) -> None:
+    add("--alarm", metavar="CLASS,...", help="the classes that matter; only these are events")
+    add(
+        "--false_alarms",
+        metavar="RATE",
+        help="train thresholds for this share of false alarms, or so many an hour: 2/h",
+    )
+    add("--recall", metavar="SHARE", help="train thresholds that find this share of the real cases")
+    add("--threshold", metavar="P", help="use this probability in place of the stored thresholds")
 
 
 def _add_deployment(add: Callable[..., object]) -> None:

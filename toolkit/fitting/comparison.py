@@ -11,6 +11,7 @@ from toolkit.fitting.kernels import Kernel, kernels_of
 from toolkit.fitting.weighing import Weighing
 from toolkit.loader.dataset import Dataset
 from toolkit.report.findings import Ingredient
+from toolkit.target import class_counts
 
 _MOST_COMPARED = 800
 _MOST_CLASSES = 200
@@ -49,7 +50,8 @@ class Comparison:
         landmarks = gathering.train.take(gathering.landmarks)
         labels = landmarks.labels
         self.scenes = _scenes(kernels, landmarks)
-        chosen = np.flatnonzero(np.isin(labels, np.argsort(-np.bincount(labels), kind="stable")[:_MOST_CLASSES]))
+        commonest = np.argsort(-class_counts(labels), kind="stable")[:_MOST_CLASSES]
+        chosen = np.flatnonzero(np.isin(labels, commonest)) if labels.ndim == 1 else np.arange(len(labels))
         samples = landmarks.take(chosen := chosen[:_MOST_COMPARED])
         matrices = np.empty((len(kernels), len(chosen), len(chosen)), np.float32)
         for matrix, kernel in zip(matrices, kernels, strict=True):
@@ -59,12 +61,14 @@ class Comparison:
         overall, names = matrices.mean(axis=0), _names(samples)
         self.pattern = suggested_pattern(names, samples.labels, overall) if samples.samples.groups is None else None
         folds = sources_of(samples, overall, self.pattern, self.scenes[chosen]).folds
-        self.weighing = Weighing(matrices, owners, samples.labels, folds)
+        self.weighing = Weighing(
+            matrices, owners, samples.labels if labels.ndim == 1 else samples.labels[:, commonest], folds
+        )
         self.by_descriptor = dict(zip(descriptors, np.bincount(owners, self.weighing.shares).tolist(), strict=True))
 
     def ingredients(self) -> list[Ingredient]:
         return [
-            Ingredient(str(descriptor), descriptor.looks_at, share, self.weighing.top1(owner))
+            Ingredient(str(descriptor), descriptor.looks_at, share, self.weighing.merit(owner))
             for owner, (descriptor, share) in enumerate(self.by_descriptor.items())
         ]
 

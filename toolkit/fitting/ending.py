@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,15 @@ from toolkit.report.findings import Findings
 from toolkit.report.of_run import write_training_report
 from toolkit.runs.folder import RunFolder
 from toolkit.runs.result import Result
+from toolkit.solver.binary import binary_losses
 from toolkit.solver.ridge import log_loss
 from toolkit.training.calibrating import calibrate
+from toolkit.training.thresholds import set_thresholds
 
 
 def training_row(logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+    if labels.ndim == 2:
+        return {"train_loss": float(binary_losses(logits, labels).sum(axis=1).mean())}
     loss = log_loss(logits, labels[:, None] == np.arange(logits.shape[1])).mean()
     return {"train_loss": float(loss), "train_top1": float((logits.argmax(axis=1) == labels).mean())}
 
@@ -38,8 +43,13 @@ def end_fit(
 ) -> Result:
     """Write metrics.jsonl, the report and summary.json. The model has learned from `used` of the training samples."""
     (train, valid), seconds = splits, time.monotonic() - started
-    scores = {"val_top1": evaluation.top1, "val_loss": evaluation.loss} if evaluation else {}
+    scores = evaluation.row() if evaluation else {}
     folder.log_epoch({"epoch": 1, "lr": 0.0, **row, "samples_per_second": used / seconds, "seconds": seconds, **scores})
+    # Cross-validation has more samples, and leaves the validation set to show what the thresholds do on others.
+    held_out = findings.left_out if findings and findings.judged else evaluation.predictions if evaluation else None
+    chosen = set_thresholds(folder, held_out)
+    evaluation = evaluation and evaluation.under(chosen.target)
+    findings = findings and replace(findings, left_out=findings.left_out.under(chosen.target))
     calibrate(folder, train)
     write_training_report(folder.description.config, train, evaluation, valid, unreadable=unreadable, findings=findings)
     judged = evaluation.predictions if evaluation else findings.left_out if findings else None
@@ -49,7 +59,8 @@ def end_fit(
         ),
         validation=evaluation and evaluation.summary(),
         estimate=findings and findings.estimate,
-        cautions=[*(findings.caveats if findings else []), *(cautions(judged) if judged else [])],
+        cautions=[*(findings.caveats if findings else []), *(cautions(judged) if judged else []), *chosen.cautions],
+        thresholds=chosen.figures,
         example=(valid or train).path(0),
         **more,
     )

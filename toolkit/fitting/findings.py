@@ -8,25 +8,30 @@ import numpy as np
 
 from toolkit.fitting import estimate
 from toolkit.fitting.comparison import Comparison, Sources
-from toolkit.fitting.folds import learnable
+from toolkit.fitting.folds import learnable, learnable_classes
 from toolkit.fitting.gathering import Gathering
 from toolkit.fitting.solution import Solution
 from toolkit.loader.dataset import Dataset
+from toolkit.metrics.detections import Detections
 from toolkit.metrics.predictions import Predictions
+from toolkit.report.cautions import listed
 from toolkit.report.findings import Findings
 from toolkit.runtime.log import printable
-from toolkit.target import Target
+from toolkit.target import Target, membership
 
 log = logging.getLogger(__name__)
 
 
 def findings_of(solution: Solution, comparison: Comparison, train: Dataset, target: Target, fresh: int) -> Findings:
     """The interval is for a set of `fresh` samples."""
+    if target.multi_label:
+        return _of_several_labels(solution, comparison, train, target, fresh)
     sources, judged = solution.sources, learnable(solution.labels, solution.sources.folds)
     judged &= len(np.unique(solution.labels[judged])) > 1  # One class alone is always guessed right.
     samples, labels = solution.used[judged], solution.labels[judged]
     chances = target.probabilities(solution.left_out[judged])
-    left_out = Predictions(target.class_names, labels, target.decide(chances), chances.max(axis=1))
+    by_class = Detections(target, membership(labels, chances.shape[1]), chances, np.ones(len(labels), bool))
+    left_out = Predictions(target.class_names, labels, target.decide(chances), chances.max(axis=1), by_class)
     expected, curve = None, []
     if len(right := left_out.predicted == labels):
         # A part of the training set has the classes in equal numbers, and the estimate is for the whole.
@@ -36,6 +41,26 @@ def findings_of(solution: Solution, comparison: Comparison, train: Dataset, targ
         curve = estimate.learning_curve(solution.likeness, solution.labels, sources.folds, judged, float(right.mean()))
     doubts, caveats = estimate.suspects(chances, labels, samples), list(_caveats(sources, judged, train))
     ingredients = comparison.ingredients()
+    return Findings(expected, ingredients, samples.tolist(), left_out, doubts, curve, comparison.pattern, caveats)
+
+
+def _of_several_labels(
+    solution: Solution, comparison: Comparison, train: Dataset, target: Target, fresh: int
+) -> Findings:
+    sources, weighing = solution.sources, comparison.weighing
+    known, judged = learnable_classes(solution.labels, sources.folds), learnable(solution.labels, sources.folds)
+    labels, samples = solution.labels[judged] > 0, solution.used[judged]
+    left_out = Detections(target, labels, target.probabilities(solution.left_out[judged]), judged[judged], ~known)
+    expected, curve, doubts = None, [], []
+    if judged.any():
+        expected = estimate.estimate_map(left_out, sources.groups, weighing.optimism(), fresh)
+        expected["grouped"], merit = sources.given, left_out.mean("average_precision")
+        curve = estimate.learning_curve(solution.likeness, labels, sources.folds, known, merit, weighing.penalty)
+        doubts = estimate.suspect_labels(left_out, samples)
+    caveats, ingredients = list(_caveats(sources, judged, train)), comparison.ingredients()
+    if judged.any() and not known.all():
+        names = listed([name for name, is_known in zip(target.class_names, known, strict=True) if not is_known])
+        caveats.append(f"The estimate leaves out {names}. A class needs two samples or groups with it and two without.")
     return Findings(expected, ingredients, samples.tolist(), left_out, doubts, curve, comparison.pattern, caveats)
 
 

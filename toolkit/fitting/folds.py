@@ -10,6 +10,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
+from toolkit.solver.binary import strata
+
 NEAR_COPY, _SAME_SCENE = 0.97, 0.8  # Likenesses. Typical pairs have 0.6.
 _BLOCKS, _MOST_FOLDS = 5, 10
 _FEWEST_GROUPS, _MOST_GROUPS, _MOSTLY = 3, 0.7, 0.9  # The last two are shares of the samples.
@@ -26,7 +28,10 @@ def folds_of(names: Sequence[str], labels: np.ndarray, groups: np.ndarray, by_so
     neighbouring names often share a source.
     """
     _, first, inverse, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
-    classes, folds = labels[first], np.empty(len(first), int)
+    of_groups, folds = labels[first], np.empty(len(first), int)
+    if labels.ndim == 2:  # A group has every class that any of its samples has.
+        np.maximum.at(of_groups, inverse, labels)
+    classes = strata(of_groups)
     if by_source:
         folds[np.lexsort((-sizes, classes))] = np.arange(len(first)) % _MOST_FOLDS
         return folds[inverse]
@@ -38,9 +43,18 @@ def folds_of(names: Sequence[str], labels: np.ndarray, groups: np.ndarray, by_so
 
 
 def learnable(labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """Which samples have one of their class in another fold."""
+    """Which samples have one of their class in another fold. With several labels, all do if any class can be judged."""
+    if labels.ndim == 2:
+        return np.full(len(labels), learnable_classes(labels, folds).any())
     classes, _ = np.unique([labels, folds], axis=1)
     return np.asarray(np.bincount(classes)[labels] > 1)
+
+
+def learnable_classes(labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Of several labels, those with samples in two folds, and samples without them in two."""
+    by_fold = [labels[folds == fold] for fold in np.unique(folds)]
+    having, lacking = sum(rows.any(axis=0) for rows in by_fold), sum(~rows.all(axis=0) for rows in by_fold)
+    return np.asarray((having > 1) & (lacking > 1))
 
 
 def near_copies(likeness: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, bool]:
@@ -53,7 +67,8 @@ def near_copies(likeness: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, b
     links = coo_array((np.ones(len(rows), bool), (rows, near.argmax(axis=1)[rows])), (count, count))
     _, parts = connected_components(links, directed=False)
     sizes = np.bincount(parts)[parts]
-    whole = np.isin(parts, parts[(sizes > 1) & (sizes > _MOSTLY * np.bincount(labels)[labels])])
+    peers = np.bincount(labels)[labels] if labels.ndim == 1 else count
+    whole = np.isin(parts, parts[(sizes > 1) & (sizes > _MOSTLY * peers)])
     return np.where(whole, count + np.arange(count), parts), bool(whole.any())
 
 
@@ -65,7 +80,7 @@ def scenes_of(likeness: np.ndarray, labels: np.ndarray) -> np.ndarray:
     if len(labels) < 2:
         return np.full(len(labels), -1)
     tree = linkage(squareform(np.maximum(1 - likeness, 0), checks=False), "average")
-    scenes = fcluster(tree, 1 - _SAME_SCENE, "distance")
+    labels, scenes = strata(labels), fcluster(tree, 1 - _SAME_SCENE, "distance")
     for scene in np.unique(scenes):
         counts = np.bincount(labels[scenes == scene])
         if not max(_MOSTLY * counts.sum(), 2) <= counts.max() <= _MOSTLY * (labels == counts.argmax()).sum():
@@ -78,7 +93,7 @@ def suggested_pattern(names: Sequence[str], labels: np.ndarray, likeness: np.nda
 
     `likeness` is among all the samples.
     """
-    same_class, others = labels[:, None] == labels, ~np.eye(len(labels), dtype=bool)
+    same_class, others = strata(labels)[:, None] == strata(labels), ~np.eye(len(labels), dtype=bool)
     centring = np.eye(len(labels), dtype=np.float32) - same_class / same_class.sum(axis=1, dtype=np.float32)
     beyond_class, evidence = centring @ likeness @ centring, {}
     for pattern in _patterns(PurePath(names[0]).name):

@@ -26,6 +26,7 @@ from toolkit.runs.description import Description
 from toolkit.runs.folder import RunFolder
 from toolkit.runs.result import Result
 from toolkit.target import Target
+from toolkit.training.thresholds import check_alarms
 
 _SHARE_HELD_OUT = 4  # Without a validation set, the interval is for one sample to every four.
 
@@ -38,6 +39,7 @@ def fit_kernels(
     planner: Callable[[Gathering], Plan] | None = None,
 ) -> Result:
     """A `planner` chooses the descriptors. Without one they are the config's."""
+    check_alarms(cfg, target, train, holds_out=True)
     started, still = time.monotonic(), _takes_stills(train)
     with RunFolder(Description.of_run(cfg, target)) as folder, closing(Describer(cfg, still)) as describer:
         gathering = Gathering(cfg, train, describer)
@@ -112,7 +114,7 @@ def _sections(cfg: Config, gathering: Gathering, mix: Mix, still: bool) -> Confi
 
 
 def _model(cfg: Config, solution: Solution, describer: Describer) -> RecognizerKernels:
-    mix, weights = solution.mix, solution.weights
+    mix = solution.mix
     with paddle.LazyGuard():  # The networks are large, and the describer may have them already.
         model: RecognizerKernels = build_model(cfg.MODEL, pretrained=False)
     for place, descriptor in enumerate(mix.descriptors):
@@ -122,7 +124,7 @@ def _model(cfg: Config, solution: Solution, describer: Describer) -> RecognizerK
         layer.adopt(kernel, share)
     for parameter in model.head.parameters():
         parameter.initialize()
-    for name, value in zip(model.classifier_names(), (weights, weights.sum(axis=0)), strict=True):
+    for name, value in zip(model.classifier_names(), (solution.weights, solution.bias), strict=True):
         model.state_dict()[name].set_value(value)
     model.eval()
     return model

@@ -31,6 +31,7 @@ from toolkit.runs.result import Result
 from toolkit.runtime.log import printable
 from toolkit.solver.ridge import Choice, fit_classifier, in_turns
 from toolkit.target import Target
+from toolkit.training.thresholds import check_alarms
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +61,7 @@ def fit_last_layer(
     cfg: Config, target: Target, train: Dataset, valid: Dataset | None, weights: Location | None, deadline: float
 ) -> Result:
     """To meet the `deadline`, it leaves out the mirror images and then samples, and records that in config.yaml."""
+    check_alarms(cfg, target, train, holds_out=valid is not None)
     model = _starting_model(cfg, weights)
     engine = eager_engine(model, target, train.pipeline)
     with RunFolder(Description.of_run(cfg, target)) as folder:
@@ -103,7 +105,7 @@ def _training_features(
         keys.mirror = False
     if not keys.mirror:
         return [plain], keys
-    mirrored = training_set(cfg, Target.of(train.class_names), mirrored=True)
+    mirrored = training_set(cfg, Target.of(train.class_names, multi_label=train.labels.ndim == 2), mirrored=True)
     return [plain, _embed(model, cfg, mirrored, np.array(list(plain.by_sample)), math.inf, 0)], keys
 
 

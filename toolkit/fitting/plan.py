@@ -15,6 +15,7 @@ from toolkit.fitting.gathering import Gathering
 from toolkit.fitting.kernels import MOST_LANDMARKS
 from toolkit.fitting.ladder import Ladder, Rung
 from toolkit.fitting.store import digest_of, digest_of_code
+from toolkit.target import class_counts
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ class Plan:
             digest_of(float(budget), ladder, digest_of_code()),
             len(gathering.train) + validation,
         )
-        self._classes = len(np.unique(gathering.train.labels))
+        self._classes = np.count_nonzero(class_counts(gathering.train.labels))
         self._repeated = False
 
     def gather(self) -> Comparison:

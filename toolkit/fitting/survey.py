@@ -7,6 +7,7 @@ import numpy as np
 from toolkit.errors import DataError
 from toolkit.loader.dataset import Dataset
 from toolkit.solver.ridge import in_turns
+from toolkit.target import class_counts
 
 _LOOKED_AT = 8
 
@@ -46,6 +47,6 @@ def survey(train: Dataset, valid: Dataset | None) -> Survey:
     if not shapes:
         raise DataError(f"No training sample can be read. The first: {errors[0]}")
     width, height, seconds = np.median(shapes, axis=0)
-    counts = np.bincount(train.labels)
+    counts = class_counts(train.labels)
     sizes = len(train), len(valid or ()), len(counts), int(counts.min()), int(counts.max())
     return Survey(*sizes, train.pipeline.frames == 1, (round(width), round(height)), float(seconds))

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -44,6 +44,10 @@ class Evaluation:
     def score(self) -> str:
         """The key of the figure that stands for the model."""
         return MultiLabel.score if isinstance(self.predictions, Detections) else Target.score
+
+    def under(self, target: Target) -> "Evaluation":
+        """With thresholds that were chosen after it, for the report."""
+        return replace(self, predictions=self.predictions.under(target))
 
     def row(self) -> dict[str, float]:
         """For metrics.jsonl."""

@@ -1,7 +1,7 @@
 """Each class as a question of its own: which samples have it, and how likely the model found it in each."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +23,8 @@ class Detections:
     labels: np.ndarray
     probabilities: np.ndarray
     read: np.ndarray
+    unlearnable: np.ndarray | bool = False
+    """In cross-validation, the classes that a fit without some fold has never seen."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -35,6 +37,10 @@ class Detections:
     def by_class(self) -> "Detections":
         return self
 
+    def under(self, target: Target) -> "Detections":
+        """With the thresholds of `target`."""
+        return replace(self, target=target)
+
     @cached_property
     def positives(self) -> np.ndarray:
         return np.asarray(self.labels.sum(axis=0))
@@ -42,7 +48,7 @@ class Detections:
     @cached_property
     def scored(self) -> np.ndarray:
         """The classes that some samples have and others lack. Only those are in the means."""
-        return np.asarray((self.positives > 0) & (self.positives < len(self)))
+        return np.asarray((self.positives > 0) & (self.positives < len(self)) & np.logical_not(self.unlearnable))
 
     @cached_property
     def raised(self) -> np.ndarray:
@@ -53,6 +59,13 @@ class Detections:
     def right(self) -> np.ndarray:
         """The samples that got exactly their own labels."""
         return np.asarray((self.raised == self.labels).all(axis=1) & self.read)
+
+    def confident_mistakes(self, count: int) -> list[tuple[int, int]]:
+        """Samples, each with the class in which it is furthest off."""
+        errors = np.where(self.raised != self.labels, np.abs(self.labels - self.probabilities), -1)
+        wrong = np.flatnonzero(~self.right & self.read)
+        worst = wrong[np.argsort(-errors[wrong].max(axis=1), kind="stable")[:count]]
+        return [(int(index), int(errors[index].argmax())) for index in worst]
 
     def ranking(self, id: int, weights: np.ndarray | None = None) -> Ranking:
         return Ranking.of(self.labels[:, id], self.probabilities[:, id], weights)
@@ -83,8 +96,9 @@ class Detections:
         return confidence_interval(self.mean("average_precision") * self.evidence, self.evidence)
 
     def unscored(self) -> dict[str, str]:
+        reasons = {0: "no sample has it", len(self): "every sample has it"}
         return {
-            self.class_names[id]: "every sample has it" if self.positives[id] else "no sample has it"
+            self.class_names[id]: reasons.get(self.positives[id], "too few groups differ in it")
             for id in np.flatnonzero(~self.scored)
         }
 

@@ -1,12 +1,13 @@
 """What a model said of each sample, and the counts that follow from it."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from toolkit.metrics.detections import Detections
+from toolkit.target import Target
 
 UNREADABLE = -1
 
@@ -34,6 +35,10 @@ class Predictions:
     @property
     def right(self) -> np.ndarray:
         return np.asarray(self.labels == self.predicted)
+
+    def under(self, target: Target) -> "Predictions":
+        """With the thresholds of `target`."""
+        return replace(self, by_class=self.by_class and self.by_class.under(target))
 
     def figures(self) -> dict[str, Any]:
         """What metrics.json says of a model of one label, beside its top-k accuracy."""

@@ -45,3 +45,9 @@ class Ranking(NamedTuple):
 def _shares(counts: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         return np.asarray(counts / counts[..., -1:])
+
+
+def mean_average_precision(labels: np.ndarray, scores: np.ndarray) -> float:
+    """The mAP of `[samples, classes]`, in which every class has samples."""
+    columns = zip(labels.T > 0, scores.T, strict=True)
+    return float(np.mean([Ranking.of(*column).average_precision for column in columns]))

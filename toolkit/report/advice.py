@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from toolkit.metrics.accuracy import confidence_interval
-from toolkit.metrics.predictions import Predictions
+from toolkit.metrics.detections import Detections
+from toolkit.metrics.predictions import Outcomes, Predictions
 from toolkit.report.cautions import cautions
 from toolkit.report.confusion import confused_pairs
 from toolkit.report.findings import Findings
@@ -35,7 +36,7 @@ class Standing:
         reused: The split of the model's training that these samples also were, if any.
     """
 
-    predictions: Predictions | None
+    predictions: Outcomes | None
     split: str
     groups: Sequence[GroupScore] = ()
     unreadable: int = 0
@@ -51,6 +52,12 @@ def advice_part(standing: Standing) -> Markup:
         how = ["Give each class more samples."] if standing.findings else ["Train with ", _code("--validate"), "."]
         steps.append(_step("Measure it.", "Its accuracy is known only on the samples that it learned from. ", *how))
         return section("What to do next", "", tag("ol", *steps))
+    if isinstance(predictions, Detections):
+        steps += _steps_for_several_labels(standing, predictions)
+        chance = (predictions.positives / len(predictions))[predictions.scored]
+        figure = f"The mAP in {standing.split} is {predictions.mean('average_precision'):.1%}."
+        text = f"{figure} Guessing would get about {chance.mean():.1%}." if len(chance) else ""
+        return section("What to do next", text, tag("ol", *steps))
     steps += [*_model_steps(standing, predictions), *_weak_spots(standing, predictions)]
     steps += _measuring_steps(standing, predictions)
     command = _code("reelkit --predict FILE -w WEIGHTS --explain --output why.html")
@@ -109,12 +116,33 @@ def _model_steps(standing: Standing, predictions: Predictions) -> Iterator[Marku
         remedy = "Add samples, use stronger augmentation, or start from pretrained weights."
         yield _step("Reduce overfitting.", gap, remedy)
     elif standing.still_rising:
-        yield _step(
-            "Train for longer.", "The validation accuracy was still rising at the end. Raise ", _code("epochs"), "."
-        )
+        yield _train_for_longer()
     elif trained is not None and max(trained, top1) < _UNDERFITTED:
         text = f"It gets only {trained:.1%} of its own training samples right. "
         yield _step("Let it learn more.", text, "Try more epochs, another learning rate or a larger model.")
+
+
+def _train_for_longer() -> Markup:
+    return _step(
+        "Train for longer.", "The validation accuracy was still rising at the end. Raise ", _code("epochs"), "."
+    )
+
+
+def _steps_for_several_labels(standing: Standing, found: Detections) -> Iterator[Markup]:
+    if standing.still_rising:
+        yield _train_for_longer()
+    if standing.findings and (more := outlook(standing.findings)).helps == "yes":
+        yield _step("Add training samples.", more.reason)
+    weakest = min(found.areas, key=lambda id: found.areas[id]["roc_auc"], default=None)
+    if weakest is not None and (area := found.areas[weakest]["roc_auc"]) < _GOOD:
+        yield _step(f"Add samples of '{found.class_names[weakest]}'.", f"Its ROC area is the lowest, at {area:.2f}.")
+    low, high = found.map_interval()
+    if high - low > _WIDE_INTERVAL:
+        yield _step(
+            "Score more samples.", f"The true mAP could be from {low:.0%} to {high:.0%}. Rare classes matter most."
+        )
+    flags = _code("--recall 0.9"), " or ", _code("--false_alarms 0.05")
+    yield _step("Choose what an error costs.", "Training with ", *flags, " sets each threshold for that aim.")
 
 
 def _weak_spots(standing: Standing, predictions: Predictions) -> Iterator[Markup]:

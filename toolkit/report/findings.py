@@ -4,20 +4,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from toolkit.metrics.predictions import Predictions
+from toolkit.metrics.predictions import Outcomes
 
 
 class Ingredient(NamedTuple):
-    """A descriptor that was tried: its share of the model (0 if unused), and its cross-validated top-1 alone."""
+    """A descriptor that was tried: its share of the model (0 if unused), and its top-1 or mAP alone."""
 
     name: str
     looks_at: str
     share: float
-    top1: float | None
+    merit: float | None
 
 
 class Suspect(NamedTuple):
-    """A training sample that a model which had not seen it put in the class `suggested`, with `probability`."""
+    """A training sample that a model which had not seen it put in the class `suggested`, with `probability`.
+
+    With several labels, `suggested` is the class that the sample may wrongly have or lack.
+    """
 
     sample: int
     suggested: int
@@ -26,7 +29,7 @@ class Suspect(NamedTuple):
 
 @dataclass(frozen=True)
 class Findings:
-    """Samples are numbered as in the training set.
+    """Samples are numbered as in the training set. With several labels, mAP takes the place of top-1.
 
     Attributes:
         estimate: `top1`, its 95% interval `low` to `high`, and whether the folds were `grouped`. None if no class
@@ -41,7 +44,7 @@ class Findings:
     estimate: dict[str, Any] | None
     ingredients: list[Ingredient]
     judged: list[int]
-    left_out: Predictions
+    left_out: Outcomes
     suspects: list[Suspect]
     learning_curve: list[tuple[int, float]]
     suggested_group: str | None = None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from toolkit.metrics.predictions import Predictions
+from toolkit.metrics.predictions import Outcomes
 from toolkit.report.page import Markup, bar, section, table, two_lines
 
 
@@ -21,16 +21,16 @@ class GroupScore(NamedTuple):
         return self.correct / self.samples
 
 
-def group_scores(groups: np.ndarray | None, predictions: Predictions, split: str) -> list[GroupScore]:
+def group_scores(groups: np.ndarray | None, predictions: Outcomes, split: str) -> list[GroupScore]:
     """`groups` has an entry for each row of `predictions`."""
     if groups is None:
         return []
     groups = groups[: len(predictions)]  # --max_iters scores only the first samples.
-    correct = Counter(groups[predictions.labels == predictions.predicted].tolist())
+    correct = Counter(groups[predictions.right].tolist())
     return [GroupScore(str(name), split, correct[name], count) for name, count in Counter(groups.tolist()).items()]
 
 
-def groups_part(scores: Sequence[GroupScore]) -> Markup | None:
+def groups_part(scores: Sequence[GroupScore], several_labels: bool = False) -> Markup | None:
     if not scores:
         return None
     mixed = len({score.split for score in scores}) > 1
@@ -39,6 +39,8 @@ def groups_part(scores: Sequence[GroupScore]) -> Markup | None:
         for score in sorted(scores, key=lambda score: (score.top1, -score.samples))
     ]
     text = "Weakest first. The more these differ, the less sure the accuracy on a new person, camera or source."
+    if several_labels:
+        text += " A sample is right only if all of its labels are."
     if any(score.split == "training" for score in scores):
         text += " Training samples were scored in cross-validation, by models that had not seen them."
     return section("Groups", text, table(["Group", "Accuracy", "Samples"], rows, "bars"))

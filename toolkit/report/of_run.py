@@ -16,7 +16,6 @@ from toolkit.loader.batch import Failure
 from toolkit.loader.dataset import Dataset
 from toolkit.report.advice import Standing, advice_part
 from toolkit.report.cautions import cautions
-from toolkit.report.confusion import confusion
 from toolkit.report.findings import Findings
 from toolkit.report.groups import GroupScore, group_scores, groups_part
 from toolkit.report.of_fit import estimate_tiles, ingredients_part, learning_part, suspects_part
@@ -24,14 +23,15 @@ from toolkit.report.page import Markup, Part, section, tag, tile, write_page
 from toolkit.report.sections import (
     accuracy_tile,
     cautions_part,
-    classes_part,
+    class_parts,
     mistakes_part,
     other_tiles,
     unreadable_part,
 )
 from toolkit.report.strips import Gallery
 from toolkit.runs.folder import network_in_words, read_history
-from toolkit.target import Target
+from toolkit.solver.binary import strata
+from toolkit.target import SCORE_NAMES, Target, class_counts
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +42,7 @@ _RISE = 0.02  # Of the validation accuracy, over the last quarter of the epochs.
 _CHARTS = {
     "Loss": {"training": "train_loss", "validation": "val_loss"},
     "Top-1 accuracy": {"training": "train_top1", "validation": "val_top1"},
+    "Mean average precision": {"validation": "val_map"},
     "Learning rate": {"training": "lr"},
 }
 _SHEETS = (
@@ -92,8 +93,8 @@ def write_training_report(
             lambda: tag("div", *filter(None, [ingredients_part(findings), learning_part(findings)]), class_="pair")
         )
     if predictions:
-        parts += [partial(classes_part, predictions, f"In {standing.split}"), partial(confusion, predictions)]
-    parts.append(partial(groups_part, standing.groups))
+        parts += class_parts(predictions, f"In {standing.split}")
+    parts.append(partial(groups_part, standing.groups, train_dataset.labels.ndim == 2))
     if evaluation and valid_dataset:
         parts.append(partial(mistakes_part, Gallery(valid_dataset, seconds), evaluation.predictions))
     if findings and findings.judged:
@@ -117,17 +118,22 @@ def _groups(
 
 def _best_row(history: History) -> dict[str, Any]:
     """The epoch of the best weights. The later one wins a tie, so it is the last if there was no validation."""
-    return max(history[::-1], key=lambda row: -1 if row.get("val_top1") is None else row["val_top1"], default={})
+    score = _score(history)
+    return max(history[::-1], key=lambda row: -1 if row.get(score) is None else row[score], default={})
+
+
+def _score(history: History) -> str:
+    return "val_map" if any("val_map" in row for row in history) else "val_top1"
 
 
 def _still_rising(history: History) -> bool:
-    scores = [score for _, score in _points(history, "val_top1")]
+    scores = [score for _, score in _points(history, _score(history))]
     return len(scores) > 1 and scores[-1] >= max(scores[: len(scores) * 3 // 4]) + _RISE
 
 
 def _headline(history: History, evaluation: Evaluation | None, findings: Findings | None) -> Markup:
     best = _best_row(history)
-    tiles = [accuracy_tile(evaluation, "Validation top-1")] if evaluation else []
+    tiles = [accuracy_tile(evaluation, f"Validation {SCORE_NAMES[evaluation.score]}")] if evaluation else []
     tiles += estimate_tiles(findings) if findings else []
     if best.get("train_top1") is not None:
         tiles.append(tile("Training top-1", f"{best['train_top1']:.1%}", "on the samples that it learned from"))
@@ -136,7 +142,7 @@ def _headline(history: History, evaluation: Evaluation | None, findings: Finding
     tiles += other_tiles(evaluation) if evaluation else []
     if len(history) > 1:
         seconds = round(sum(value for _, value in _points(history, "seconds")))
-        kept = f", best at epoch {best['epoch']}" if best.get("val_top1") is not None else ""
+        kept = f", best at epoch {best['epoch']}" if best.get(_score(history)) is not None else ""
         tiles.append(tile("Epochs", str(len(history)), f"in {timedelta(seconds=seconds)}{kept}"))
     return tag("div", *tiles, class_="tiles")
 
@@ -149,7 +155,7 @@ def curves(history: History) -> Markup | None:
     charts = []
     for title, keys in _CHARTS.items():
         if series := {name: points for name, key in keys.items() if (points := _points(history, key))}:
-            charts.append(plots.curve(title, series, percent="accuracy" in title))
+            charts.append(plots.curve(title, series, percent=title not in ("Loss", "Learning rate")))
     speeds = [speed for _, speed in _points(history, "samples_per_second")]
     text = f"Training ran at {np.median(speeds):,.1f} samples a second. " if speeds else ""
     text += "The numbers are in metrics.jsonl."
@@ -162,11 +168,13 @@ def _points(history: History, key: str) -> list[tuple[int, float]]:
 
 def _examples(gallery: Gallery, seed: int) -> Markup:
     labels = np.asarray(gallery.dataset.labels)
-    names = Target.of(gallery.dataset.class_names, int(labels.max()) + 1).class_names
+    names = Target.of(gallery.dataset.class_names, len(class_counts(labels))).class_names
     order = np.random.default_rng(seed).permutation(len(labels))
-    _, one_per_class = np.unique(labels[order], return_index=True)
+    _, one_per_class = np.unique(strata(labels)[order], return_index=True)
     chosen = list(dict.fromkeys([*order[np.sort(one_per_class)], *order[:_EXAMPLES]]))[:_EXAMPLES]
-    strips = gallery.strips({int(at): tag("b", names[labels[at]]) for at in chosen}, as_inputs=gallery.has_pixels)
+    ids = {int(at): np.flatnonzero(labels[at]) if labels.ndim == 2 else [labels[at]] for at in chosen}
+    captions = {at: tag("b", ", ".join(names[id] for id in own) or "no label") for at, own in ids.items()}
+    strips = gallery.strips(captions, as_inputs=gallery.has_pixels)
     if not gallery.has_pixels:
         text = "These are the samples' own frames. The model is given numbers that are computed from each sample."
         return section("Some training samples", text, strips)

@@ -10,17 +10,16 @@ from toolkit.config.data_keys import COPIED_TO_SPLITS, VIEW_KEYS
 from toolkit.config.node import Config
 from toolkit.inference.evaluate import Evaluation
 from toolkit.loader.dataset import Dataset
-from toolkit.metrics.predictions import Predictions
+from toolkit.metrics.predictions import Outcomes
 from toolkit.report.advice import Standing, advice_part
 from toolkit.report.cautions import cautions
-from toolkit.report.confusion import confusion
 from toolkit.report.groups import group_scores, groups_part
 from toolkit.report.of_run import curves
 from toolkit.report.page import Markup, Part, tag, tile, write_page
 from toolkit.report.sections import (
     accuracy_tile,
     cautions_part,
-    classes_part,
+    class_parts,
     mistakes_part,
     other_tiles,
     unreadable_part,
@@ -44,7 +43,8 @@ def write_test_report(
 
     def headline() -> Markup:
         loss = tile("Loss", f"{evaluation.loss:.3f}", "mean cross-entropy")
-        return tag("div", accuracy_tile(evaluation, "Top-1 accuracy"), *other_tiles(evaluation), loss, class_="tiles")
+        title = "Top-1 accuracy" if evaluation.score == "top1" else "Mean average precision"
+        return tag("div", accuracy_tile(evaluation, title), *other_tiles(evaluation), loss, class_="tiles")
 
     run, gallery, predictions = Path(cfg.output_dir), Gallery(dataset), evaluation.predictions
     source = cfg.DATASET.get("test") or {}
@@ -56,9 +56,8 @@ def write_test_report(
         headline,
         partial(advice_part, standing),
         partial(unreadable_part, evaluation.failures, "test"),
-        partial(classes_part, predictions, "In this test"),
-        partial(confusion, predictions),
-        partial(groups_part, groups),
+        *class_parts(predictions, "In this test"),
+        partial(groups_part, groups, evaluation.score == "map"),
         partial(mistakes_part, gallery, predictions),
     ]
     if weights and Path(weights).resolve().parent == run.resolve():  # Else the folder's history is another model's.
@@ -69,7 +68,7 @@ def write_test_report(
     write_page(run / "test" / "report.html", f"{cfg.model_name}: test report", subtitle, parts)
 
 
-def cautions_of_test(cfg: Config, predictions: Predictions, trained_on: Mapping[str, Any] | None) -> list[str]:
+def cautions_of_test(cfg: Config, predictions: Outcomes, trained_on: Mapping[str, Any] | None) -> list[str]:
     if _reused_split(cfg.DATASET.get("test") or {}, trained_on or {}) != "training":
         return cautions(predictions)
     return ["These are the samples that the model was trained on, so the figures are too good.", *cautions(predictions)]

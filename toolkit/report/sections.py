@@ -1,14 +1,19 @@
 """The parts of a report that show an evaluation."""
 
 from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
 
 from toolkit.inference.evaluate import Evaluation, headline_metrics
 from toolkit.loader.batch import Failure
-from toolkit.metrics.accuracy import confidence_interval
-from toolkit.metrics.predictions import Predictions
-from toolkit.report.confusion import class_label
-from toolkit.report.page import Markup, bar, counted, section, table, tag, tile, two_lines
+from toolkit.metrics.detections import Detections
+from toolkit.metrics.predictions import Outcomes, Predictions
+from toolkit.report.by_class import precision_recall_part, thresholds_part
+from toolkit.report.confusion import class_label, confusion
+from toolkit.report.page import Markup, Part, bar, counted, section, table, tag, tile, two_lines
 from toolkit.report.strips import Gallery
+from toolkit.target import class_counts
 
 _MISTAKES = 12
 
@@ -18,22 +23,39 @@ def cautions_part(sentences: Sequence[str]) -> Markup | None:
 
 
 def accuracy_tile(evaluation: Evaluation, label: str) -> Markup:
-    low, high = confidence_interval(evaluation.predictions.correct, len(evaluation.predictions))
-    return tile(label, f"{evaluation.top1:.1%}", f"95% interval {low:.1%} to {high:.1%}")
+    if (score := evaluation.metrics[evaluation.score]) is None:
+        return tile(label, "unknown", "no class can be scored")
+    low, high = evaluation.interval()
+    return tile(label, f"{score:.1%}", f"95% interval {low:.1%} to {high:.1%}")
 
 
 def other_tiles(evaluation: Evaluation) -> list[Markup]:
     predictions = evaluation.predictions
-    present, classes = len(set(predictions.labels.tolist())), len(predictions.class_names)
+    present, classes = np.count_nonzero(class_counts(predictions.labels)), len(predictions.class_names)
     among = ("" if present == classes else f"{present:,} of the ") + counted(classes, "class")
-    metrics = [
-        tile(f"Top-{name[3:]}", f"{value:.1%}") if name.removeprefix("top").isdigit() else tile(name, f"{value:.4g}")
-        for name, value in headline_metrics(evaluation.metrics).items()
-    ]
+    title = "All labels right" if isinstance(predictions, Detections) else "Correct"
     return [
-        *metrics,
-        tile("Correct", f"{predictions.correct:,}", f"of {counted(len(predictions), 'sample')} in {among}"),
+        *(_metric_tile(name, value) for name, value in headline_metrics(evaluation.metrics).items()),
+        tile(title, f"{predictions.right.sum():,}", f"of {counted(len(predictions), 'sample')} in {among}"),
     ]
+
+
+def _metric_tile(name: str, value: float) -> Markup:
+    if name == "roc_auc":
+        return tile("ROC area", f"{value:.3f}", "the mean over classes; chance is 0.5")
+    if name == "balanced_top1":
+        return tile("Balanced top-1", f"{value:.1%}", "each class counts the same")
+    return tile(f"Top-{name[3:]}", f"{value:.1%}") if name.removeprefix("top").isdigit() else tile(name, f"{value:.4g}")
+
+
+def class_parts(predictions: Outcomes, basis: str) -> list[Part]:
+    """`basis` starts a sentence, and says which samples were scored."""
+    parts: list[Part] = []
+    if isinstance(predictions, Predictions):
+        parts += [partial(classes_part, predictions, basis), partial(confusion, predictions)]
+    if by_class := predictions.by_class:
+        parts += [partial(thresholds_part, by_class, basis), partial(precision_recall_part, by_class, basis)]
+    return parts
 
 
 def unreadable_part(failures: Sequence[Failure], split: str) -> Markup | None:
@@ -62,14 +84,20 @@ def classes_part(predictions: Predictions, basis: str) -> Markup:
     return section("Classes", text, table(["Class", "Precision", "Recall", "Samples"], rows, "bars"))
 
 
-def mistakes_part(gallery: Gallery, predictions: Predictions) -> Markup:
+def mistakes_part(gallery: Gallery, predictions: Outcomes) -> Markup:
     title, names = "Most confident mistakes", predictions.class_names
-    captions = {
-        index: taken_for(
-            names[predictions.labels[index]], names[predictions.predicted[index]], predictions.scores[index]
-        )
-        for index in predictions.confident_mistakes(_MISTAKES)
-    }
+    if isinstance(predictions, Detections):
+        captions = {
+            index: wrong_label(names[id], predictions.labels[index, id], predictions.probabilities[index, id])
+            for index, id in predictions.confident_mistakes(_MISTAKES)
+        }
+    else:
+        captions = {
+            index: taken_for(
+                names[predictions.labels[index]], names[predictions.predicted[index]], predictions.scores[index]
+            )
+            for index in predictions.confident_mistakes(_MISTAKES)
+        }
     if not captions:
         return section(title, "None: every readable sample was classified correctly.")
     cropped = gallery.has_pixels and not gallery.has_sheets
@@ -81,3 +109,8 @@ def mistakes_part(gallery: Gallery, predictions: Predictions) -> Markup:
 
 def taken_for(true: str, said: str, probability: float) -> Markup:
     return tag("span", tag("b", true), " taken for ", tag("b", said, class_="wrong"), f" at {probability:.1%}")
+
+
+def wrong_label(name: str, has_it: bool, probability: float) -> Markup:
+    fact = "Labelled " if has_it else "Not labelled "
+    return tag("span", fact, tag("b", name, class_="wrong"), f", and the model gives it {probability:.1%}")

@@ -22,8 +22,11 @@ class Result:
         recipe: The model, in words.
         samples: How many training and validation samples were `found`, and how many were `used`.
         validation: `samples`, `top1`, its 95% interval `low` to `high`, and `loss`. None without validation.
+            With several labels, `map` takes the place of `top1`, here and in `estimate`.
         estimate: After a fit, the accuracy that cross-validation on the training set expects.
         events: For time ranges, the figures of `--test` on the held-out recordings that the events were tuned on.
+        thresholds: For each class that has one, its `threshold`, and its `recall` and `false_alarms` on the held-out
+            samples that it was chosen from.
         example: The path of a sample to try the model on.
         cautions: Sentences that say why the model should not be trusted yet, such as a class that it mostly misses.
     """
@@ -36,6 +39,7 @@ class Result:
     validation: dict[str, Any] | None = None
     estimate: dict[str, Any] | None = None
     events: dict[str, Any] | None = None
+    thresholds: dict[str, dict[str, Any]] | None = None
     example: str = ""
     cautions: Sequence[str] = ()
 
@@ -43,6 +47,7 @@ class Result:
         values = {"version": SUMMARY_VERSION, "weights": str(self.weights.absolute()), "recipe": self.recipe}
         values |= {"samples": self.samples, "validation": self.validation, "cautions": list(self.cautions)}
         values |= {"events": self.events} if self.events else {}
+        values |= {"thresholds": self.thresholds} if self.thresholds else {}
         _write(self.config.with_name(SUMMARY), values | ({"estimate": self.estimate} if self.estimate else {}))
 
 

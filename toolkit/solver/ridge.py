@@ -1,10 +1,13 @@
 """A linear classifier on fixed features, in closed form. Leaving each sample out in turn makes all its choices."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
+
+from toolkit.solver.binary import fit_sigmoids, relative_loss, strata
+from toolkit.target import membership
 
 UNCALIBRATED = 5.0  # The logit scale where no sample can be left out.
 _PENALTIES = (0.003, 0.03, 0.3, 1.0, 3.0, 10.0)
@@ -15,14 +18,15 @@ _MOST_COMPARED = 600  # Comparing costs the cube of this.
 
 @dataclass(frozen=True)
 class Choice:
-    """`shares` weighs the streams, and `logit_scale` turns scores into calibrated logits."""
+    """`shares` weighs the streams, and `logit_scale` and `logit_bias` turn scores into calibrated logits."""
 
     shares: dict[str, float]
     mirrors: bool
     penalty: float = 0.03
-    logit_scale: float = UNCALIBRATED
+    logit_scale: float | np.ndarray = UNCALIBRATED
     loss: float = np.inf
     accuracy: float | None = None
+    logit_bias: float | np.ndarray = 0.0
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Classifier:
 
 def in_turns(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A random order in which the classes take turns, so that any first part of it is balanced."""
-    order = rng.permutation(len(labels))
+    labels, order = strata(labels), rng.permutation(len(labels))
     by_class = order[np.argsort(labels[order], kind="stable")]
     turn = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])
     return by_class[np.argsort(turn, kind="stable")]
@@ -62,11 +66,17 @@ def fit_classifier(
     solution = choice.logit_scale * _solve(rows, targets, choice.penalty)
     by_stream = np.split(solution[:-1] * _gains(streams, choice)[:, None], ends)
     weight = np.vstack([basis @ part for basis, part in zip(bases, by_stream, strict=True)])
-    return Classifier(weight.astype(np.float32), (solution[-1] - mean @ weight).astype(np.float32), choice)
+    bias = solution[-1] - mean @ weight + choice.logit_bias
+    return Classifier(weight.astype(np.float32), bias.astype(np.float32), choice)
 
 
 def class_weights(labels: np.ndarray) -> np.ndarray:
-    """A weight for each sample, with a mean of 1, under which every class counts the same."""
+    """A weight for each sample, with a mean of 1, under which every class counts the same.
+
+    With several labels all are 1, since each class would need its own. Each class's calibration does their work.
+    """
+    if labels.ndim == 2:
+        return np.ones(len(labels))
     counts = np.bincount(labels)
     return np.asarray(len(labels) / np.count_nonzero(counts) / counts[labels])
 
@@ -104,7 +114,7 @@ def _problem(
     roots = np.sqrt(class_weights(labels) / views)
     rows = features[:, :views].reshape(len(labels) * views, -1) * _gains(streams, choice)
     rows = np.hstack([rows, np.ones((len(rows), 1))]) * np.repeat(roots, views)[:, None]
-    return rows, np.repeat(np.eye(classes)[labels] * roots[:, None], views, axis=0), roots
+    return rows, np.repeat(membership(labels, classes) * roots[:, None], views, axis=0), roots
 
 
 def _solve(rows: np.ndarray, targets: np.ndarray, penalty: float) -> np.ndarray:
@@ -119,10 +129,10 @@ def _choices(features: np.ndarray, labels: np.ndarray, classes: int, streams: Ma
     for mix, mirrors in product(mixes, (False, True)[: features.shape[1]]):
         plain = Choice(dict(zip(streams, mix, strict=True)), mirrors)
         yield plain  # It stands if no class has a second sample to be judged by.
-        if np.bincount(labels).max() > 1:
+        if np.bincount(strata(labels)).max() > 1:
             rows, targets, roots = _problem(features, labels, classes, streams, plain)
             for penalty, scores in left_out_scores(rows, targets, len(labels)):
-                yield Choice(plain.shares, mirrors, penalty, *_judge(scores / roots[:, None], labels))
+                yield _judged(replace(plain, penalty=penalty), scores / roots[:, None], labels)
 
 
 def left_out_scores(rows: np.ndarray, targets: np.ndarray, samples: int) -> Iterator[tuple[float, np.ndarray]]:
@@ -136,11 +146,16 @@ def left_out_scores(rows: np.ndarray, targets: np.ndarray, samples: int) -> Iter
         yield penalty, targets.reshape(residuals.shape)[:, 0] - residuals[:, 0]
 
 
-def _judge(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float, float]:
-    """The best logit scale, its loss and the accuracy, with every class counting the same."""
+def _judged(choice: Choice, scores: np.ndarray, labels: np.ndarray) -> Choice:
+    """With the best logit scale, its loss and the accuracy, in which every class counts the same."""
+    if labels.ndim == 2:
+        logits = (sigmoids := fit_sigmoids(scores, labels)).logits(scores)
+        loss, accuracy = relative_loss(logits, labels), float(((logits > 0) == labels).all(axis=1).mean())
+        return replace(choice, logit_scale=sigmoids.scale, logit_bias=sigmoids.bias, loss=loss, accuracy=accuracy)
     weights = class_weights(labels) * (np.bincount(labels)[labels] > 1)
-    accuracy = np.average(scores.argmax(axis=1) == labels, weights=weights)
-    return *calibration(scores, labels, weights), float(accuracy)
+    accuracy = float(np.average(scores.argmax(axis=1) == labels, weights=weights))
+    scale, loss = calibration(scores, labels, weights)
+    return replace(choice, logit_scale=scale, loss=loss, accuracy=accuracy)
 
 
 def calibration(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> tuple[float, float]:

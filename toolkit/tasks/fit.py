@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from toolkit.config.alarm_keys import alarm_overrides
 from toolkit.config.node import Config
 from toolkit.config.resolve import get_config
 from toolkit.errors import ConfigError, WeightsError
@@ -33,6 +34,9 @@ def fit(
     group: str | None = None,
     *,
     gaps: str | None = None,
+    alarm: str | Sequence[str] | None = None,
+    false_alarms: float | str | None = None,
+    recall: float | None = None,
     overrides: Sequence[str] = (),
 ) -> Result:
     """Train a classifier with no config, as `--data` does. The run goes to `output/<the folder's name>`.
@@ -42,6 +46,9 @@ def fit(
         budget: The most minutes to spend.
         group: A regular expression that finds each file's person or source in its name.
         gaps: What the time outside a table's ranges is: "none" for background, or "unknown".
+        alarm: The classes that matter.
+        false_alarms: Choose the thresholds for this share of false alarms, or for so many an hour, as in "2/h".
+        recall: Choose them to find this share of the real cases instead.
         overrides: Changes to the recipe, written as after `-o`.
 
     Example:
@@ -55,7 +62,9 @@ def fit(
     name = re.sub(r"[^\w-]+", "_", path.name if path.is_dir() else path.stem) or "model"
     two_networks = any(map(_OF_TWO_NETWORKS.match, overrides))
     recipe = f"auto/{'image' if holds_images(data) else 'video'}{'' if two_networks else '_descriptors'}"
-    cfg = get_config(recipe, overrides := [f"model_name='{name}'", *overrides])
+    cfg = get_config(
+        recipe, overrides := [f"model_name='{name}'", *overrides, *alarm_overrides(alarm, false_alarms, recall)]
+    )
     if "LINEAR_FIT" not in cfg:
         raise ConfigError("Without -c, the recipe is a LINEAR_FIT. To train by descent, give -c the run's config.yaml.")
     start_logging(cfg.log_level)

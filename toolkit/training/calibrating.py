@@ -17,6 +17,8 @@ def calibrate(folder: RunFolder, train: Dataset, events: EventSettings | None = 
         Calibration(
             clip_seconds=clip_seconds(train),
             events=events,
+            thresholds=folder.description.target.thresholds,
+            alarms=folder.description.target.alarms,
         )
     )
 

@@ -105,9 +105,8 @@ class Loop:
                 self.inspector.after_backward(outputs["loss"])
             if step is update.steps[-1]:
                 outcome = learner.step(update.rate)
-            results.append(
-                StepResult(len(batch), outputs["loss"].detach(), outputs.get("top1"), waited, batch.failures)
-            )
+            top1 = outputs.get("top1") if batch.labels.ndim == 1 else None
+            results.append(StepResult(len(batch), outputs["loss"].detach(), top1, waited, batch.failures))
             self.profiler.after_step(len(batch))
             watchdog.beat()
         for result in results:

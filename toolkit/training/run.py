@@ -25,6 +25,7 @@ from toolkit.training.parallel import choose_strategy
 from toolkit.training.precision import choose_precision
 from toolkit.training.profiler import StepProfiler, parse_options
 from toolkit.training.records import Records, has_checkpoint
+from toolkit.training.thresholds import check_alarms, set_thresholds
 from toolkit.training.validation import Validator
 
 log = logging.getLogger(__name__)
@@ -41,6 +42,7 @@ def run_training(cfg: Config, options: Options, plan: Plan, group: int, device: 
     target = read_target(cfg)
     valid = open_split(cfg, "valid", target) if options.validate else None
     train, spared = spare_recordings(cfg, open_training_set(cfg, target, options.train_dali), valid)
+    check_alarms(cfg, target, train, holds_out=valid is not None or spared is not None)
     records = Records(Description.of_run(cfg, target), options.resume)
     with closing(open_loader(cfg, train, options.train_dali)) as loader, records:
         state = records.open()
@@ -107,6 +109,8 @@ def _conclude(loop: Loop, spared: Samples | None) -> Result:
     train, valid = loop.epochs.loader.dataset, validator.dataset
     skipped = list(loop.monitor.unreadable.values())
     tuned = _tune_events(loop, spared)
+    chosen = set_thresholds(records.folder, evaluation.predictions if evaluation else None)
+    evaluation = evaluation and evaluation.under(chosen.target)
     if records.writes:
         calibrate(records.folder, train, tuned.settings)
     records.write_report(train, evaluation, valid, skipped)
@@ -114,8 +118,9 @@ def _conclude(loop: Loop, spared: Samples | None) -> Result:
         samples=count_samples(train, valid, unreadable=len(skipped) + len(evaluation.failures if evaluation else ())),
         validation=evaluation.summary() if evaluation else None,
         example=(valid or train).path(0),
-        cautions=[*(cautions(evaluation.predictions) if evaluation else []), *tuned.cautions],
+        cautions=[*(cautions(evaluation.predictions) if evaluation else []), *chosen.cautions, *tuned.cautions],
         events=tuned.figures,
+        thresholds=chosen.figures,
     )
     if records.writes:
         result.write_summary()
