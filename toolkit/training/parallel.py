@@ -13,6 +13,7 @@ from toolkit.config.training_keys import ParallelKeys
 from toolkit.errors import ConfigError
 from toolkit.loader.batch import PADDING, Batch
 from toolkit.runtime import ranks
+from toolkit.runtime.transfer import to_device
 from toolkit.training import batch_norm
 
 
@@ -88,7 +89,7 @@ def _filled(tensor: paddle.Tensor, rows: int) -> paddle.Tensor:
     missing = rows - len(tensor)
     if missing == 0:
         return tensor
-    repeats = tensor.index_select(paddle.to_tensor(np.arange(missing) % len(tensor)))
+    repeats = tensor.index_select(to_device(np.arange(missing) % len(tensor)))
     return paddle.concat([tensor, repeats if tensor.is_floating_point() else paddle.full_like(repeats, PADDING)])
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 import numpy as np
 
 from toolkit.errors import DataError
+from toolkit.runtime.transfer import to_device
 
 if TYPE_CHECKING:
     import paddle
@@ -152,10 +153,10 @@ class Pixels:
             # Paddle's CPU broadcasting is many times slower than NumPy's.
             return [paddle.to_tensor(array, place=pixels.place) for array in self.arrays(pixels.numpy())]
         clips = pixels.astype("float32").transpose(self._order())
-        clips = (clips - paddle.to_tensor(self._per_channel(self.mean))) / paddle.to_tensor(self._per_channel(self.std))
+        clips = (clips - to_device(self._per_channel(self.mean))) / to_device(self._per_channel(self.std))
         if self.slow_alpha is None:
             return [clips]
-        slow_frames = paddle.to_tensor(self.slow_frames(pixels.shape[1]))
+        slow_frames = to_device(self.slow_frames(pixels.shape[1]))
         return [paddle.gather(clips, slow_frames, axis=self._time_axis()), clips]
 
     def _order(self) -> list[int]:

@@ -14,6 +14,7 @@ from toolkit.modeling.argument_types import Rate
 from toolkit.modeling.backbones.mobile_layers import ClipMean, Mobile, SqueezeExcite, conv_bn, pointwise, round_channels
 from toolkit.modeling.layers import ConvBN, TemporalShift
 from toolkit.registry import BACKBONES
+from toolkit.runtime.transfer import to_device
 
 
 class Design(NamedTuple):
@@ -95,7 +96,7 @@ def _stretch(rows: Tensor, length: int) -> Tensor:
     if rows.shape[1] == length:
         return rows
     nearest = [int((index + 0.5) * rows.shape[1] / length) for index in range(length)]
-    return paddle.index_select(rows, paddle.to_tensor(nearest), axis=1)
+    return paddle.index_select(rows, to_device(nearest), axis=1)
 
 
 @BACKBONES.register()

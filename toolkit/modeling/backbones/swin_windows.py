@@ -7,6 +7,8 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
+from toolkit.runtime.transfer import to_device
+
 _APART = -100.0  # Added to the attention logit of two tokens that only the cyclic shift made neighbours.
 _GRID_AXES = (1, 2, 3)
 
@@ -25,7 +27,7 @@ def offset_rows(window: Sequence[int], tokens: int) -> Tensor:
     """For each pair of a window's first `tokens` tokens, the row of their offset in the bias table."""
     spans = [2 * side - 1 for side in window]
     places = np.arange(math.prod(spans)).reshape(spans)[: window[0], : window[1], : window[2]].ravel()
-    chosen = paddle.to_tensor(places[:tokens], dtype="int64")
+    chosen = to_device(places[:tokens], dtype="int64")
     return chosen.unsqueeze(1) - chosen.unsqueeze(0) + int(places[-1])
 
 
@@ -64,5 +66,5 @@ class Windows:
         t, h, w = [np.arange(self.padded[axis])[::-1] < self.shift[axis] for axis in range(3)]
         regions = 4 * t[:, None, None] + 2 * h[:, None] + w
         regions = regions.reshape(self.nested).transpose(0, 2, 4, 1, 3, 5).reshape(-1, 1, self.tokens)
-        numbers = paddle.to_tensor(regions.astype("float32"))
+        numbers = to_device(regions.astype("float32"))
         return (numbers.unsqueeze(2) - numbers.unsqueeze(3)).abs().clip(max=1.0) * _APART

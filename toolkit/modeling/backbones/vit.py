@@ -14,6 +14,7 @@ from toolkit.modeling.backbones.transformer_layers import drop_path_rates, small
 from toolkit.modeling.backbones.vit_blocks import Block, BlockSettings, DividedBlock, TokenShiftBlock
 from toolkit.modeling.layers import freeze
 from toolkit.registry import BACKBONES
+from toolkit.runtime.transfer import to_device
 
 AttentionType = Literal["space_only", "divided_space_time", "joint_space_time", "token_shift"]
 
@@ -148,14 +149,14 @@ class VisionTransformer(nn.Layer):
         if (rows, columns) == (self._side, self._side):
             return grid
         down, across = vit_weights.grid_resizer(self._side, rows, columns)
-        grid = paddle.matmul(paddle.to_tensor(down, grid.dtype), grid.reshape([self._side, -1]))
-        return paddle.matmul(paddle.to_tensor(across, grid.dtype), grid.reshape([rows, self._side, -1]))
+        grid = paddle.matmul(to_device(down, grid.dtype), grid.reshape([self._side, -1]))
+        return paddle.matmul(to_device(across, grid.dtype), grid.reshape([rows, self._side, -1]))
 
     def _times(self, frames: int) -> Tensor:
         if frames == self.time_embed.shape[1]:
             return self.time_embed
         resizer = vit_weights.time_resizer(self.time_embed.shape[1], frames)
-        return paddle.matmul(paddle.to_tensor(resizer, self.time_embed.dtype), self.time_embed)
+        return paddle.matmul(to_device(resizer, self.time_embed.dtype), self.time_embed)
 
     def _freeze(self, blocks: int) -> None:
         for embedding in self.parameters(include_sublayers=False):
