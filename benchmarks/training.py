@@ -1,6 +1,6 @@
-"""TSM ResNet-50 on all cores, from a video file: training and `--test`, beside plain Paddle and PyTorch.
+"""TSM ResNet-50 on all cores, from a video file: training, `--amp` and `--test`, beside plain Paddle and PyTorch.
 
-    python benchmarks/training.py [--torch PYTHON]
+    python benchmarks/training.py [--torch PYTHON] [--rows training]
 
 Each side runs alone in its own process, and its first round is a warm-up. No side uses a frame cache.
 """
@@ -12,16 +12,21 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+import timeit
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from pathlib import Path
 
-from harness import Comparison, Table
+import numpy as np
+from harness import Comparison, Table, add_rows_option
 from loading_media import generated_video
+from training_baselines import training_flops
 
 from toolkit import build_model, get_config
 from toolkit.inference.engine import eager_engine
 from toolkit.inference.evaluate import evaluate
 from toolkit.loader.splits import open_split, read_target
+from toolkit.modeling.cpu import onednn
 from toolkit.runtime.cpu import usable_cores
 from toolkit.runtime.device import choose_device
 
@@ -32,23 +37,47 @@ BATCH_SIZE, TRAINING_STEPS, TEST_STEPS = 2, 2, 6
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
 
 
+Costs = list[float] | str
+"""The seconds a clip in each round, or why the work cannot run."""
+
+
 class Bench:
-    """Each way of doing the work gives its seconds a clip in each round."""
+    def __init__(self, scratch: Path, width: int, torch: str, table: Table) -> None:
+        self.scratch, self.width, self.rounds, self.torch = scratch, width, table.repeats + 1, torch
+        self.video, self.cores, self.table = generated_video(340, 256), usable_cores(), table
 
-    def __init__(self, scratch: Path, width: int, repeats: int, torch: str) -> None:
-        self.scratch, self.width, self.rounds, self.torch = scratch, width, repeats + 1, torch
-        self.video, self.cores = generated_video(340, 256), usable_cores()
-        self.table = Table("TSM ResNet-50, 8 x 224 x 224, wall time a clip", repeats)
-
-    def training(self) -> None:
-        ours = {"Training, one process": self._train(ranks=1)}
-        if self.cores > 1:
-            ours[f"Training, --nproc {self.cores}"] = self._train(self.cores)
+    def run(self) -> None:
+        train, torch = cache(self._train), cache(self._torch)
         # One step a round, since plain Paddle would otherwise take most of the time.
-        self._rows(ours, "plain Paddle", self._baseline(sys.executable, "paddle", "train", 1))
-        self._against_torch(ours, "train", TRAINING_STEPS)
+        plain = cache(partial(self._baseline, sys.executable, "paddle", "train", 1))
+        tuned = {"tuned PyTorch": partial(torch, "train")}
+        stock = {"plain Paddle": plain, "PyTorch": partial(torch, "train", tuned=False)}
+        last = {"tuned, channels-last": partial(torch, "train", "--channels_last")}
+        self._rows("Float32 training", train, tuned | last | {"matrix-multiply rate": self._at_full_rate})
+        autocast = {
+            "our float32": train,
+            "tuned autocast": partial(torch, "train", "--autocast"),
+            "tuned, channels-last": partial(torch, "train", "--autocast", "--channels_last"),
+        }
+        self._rows("--amp training", partial(train, amp=True), autocast)
+        self._rows("Float32, against stock settings", train, stock)
+        self._rows(f"Float32, --nproc {self.cores}", partial(train, self.cores), stock | tuned)
+        testing = {"PyTorch": partial(torch, "test", tuned=False), "tuned PyTorch": partial(torch, "test")}
+        self._rows("--test, video files to scores", self._test, testing)
 
-    def testing(self) -> None:
+    def _rows(self, work: str, ours: Callable[[], Costs], baselines: dict[str, Callable[[], Costs]]) -> None:
+        if not self.table.wants(work):
+            return
+        costs = ours()
+        for name, baseline in baselines.items():
+            if isinstance(costs, str):
+                self.table.skip(work, name, costs)
+            elif isinstance(theirs := baseline(), str):
+                self.table.skip(work, name, theirs)
+            else:
+                self.table.row(work, name, Comparison(costs[1:], theirs[1:]), unit="s")
+
+    def _test(self) -> Costs:
         cfg = get_config(RECIPE, self._overrides("test", TEST_STEPS * BATCH_SIZE))
         dataset, seconds = open_split(cfg, "test"), []
         engine = eager_engine(build_model(cfg.MODEL), read_target(cfg), dataset.pipeline)
@@ -56,15 +85,26 @@ class Bench:
             start = time.perf_counter()
             evaluate(engine, cfg, dataset, split="test")
             seconds.append((time.perf_counter() - start) / (TEST_STEPS * BATCH_SIZE))
-        self._against_torch({"--test, video files to scores": seconds}, "test", TEST_STEPS)
+        return seconds
 
-    def _train(self, ranks: int) -> list[float]:
-        folder = self.scratch / f"{ranks}_ranks"
+    def _train(self, ranks: int = 1, amp: bool = False) -> Costs:
+        if amp and not onednn.has_bfloat16():
+            return "no bfloat16"
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
         overrides = [*self._overrides("train", TRAINING_STEPS * BATCH_SIZE * ranks), f"epochs={self.rounds}"]
         flags = [f"--override={override}" for override in (*overrides, f"output_dir={folder}")]
-        _run([sys.executable, ROOT / "main.py", "-c", RECIPE, *flags, *(["--nproc", ranks] if ranks > 1 else [])], {})
+        flags += ["--amp"] * amp + [f"--nproc={ranks}"] * (ranks > 1)
+        _run([sys.executable, ROOT / "main.py", "-c", RECIPE, *flags], {})
         epochs = map(json.loads, (folder / "metrics.jsonl").read_text().splitlines())
         return [1 / epoch["samples_per_second"] for epoch in epochs]
+
+    def _at_full_rate(self) -> Costs:
+        """A clip's convolutions at the best rate of a large float32 product, so the ratio is our share of that rate."""
+        side = 32 * self.width
+        left, right, target = np.ones((3, side, side), np.float32)
+        multiply = onednn.multiply if onednn.library() else np.matmul
+        fastest = min(timeit.repeat(partial(multiply, left, right, target), number=1, repeat=10))
+        return [training_flops(self.width) / (2 * side**3) * fastest] * self.rounds
 
     def _overrides(self, split: str, clips: int) -> list[str]:
         listing = self.scratch / f"{split}.list"
@@ -80,26 +120,18 @@ class Bench:
             f"MODEL.head.in_channels={32 * self.width}",
         ]
 
-    def _against_torch(self, ours: dict[str, list[float]], work: str, steps: int) -> None:
-        for name, settings in (("PyTorch", {}), ("PyTorch, tuned malloc", KEEP_FREED_MEMORY)):
-            self._rows(ours, name, self._baseline(self.torch, "torch", work, steps, **settings))
+    def _torch(self, work: str, *flags: str, tuned: bool = True) -> Costs:
+        steps = TRAINING_STEPS if work == "train" else TEST_STEPS
+        return self._baseline(self.torch, "torch", work, steps, *flags, **(KEEP_FREED_MEMORY if tuned else {}))
 
-    def _baseline(self, python: str, library: str, work: str, steps: int, **settings: str) -> list[float] | str:
-        """Its costs, or why it cannot run."""
+    def _baseline(self, python: str, library: str, work: str, steps: int, *flags: str, **settings: str) -> Costs:
         needs = (library, "decord", "PIL")
         probe = f"from importlib.util import find_spec; print(*[name for name in {needs} if not find_spec(name)])"
         if missing := _run([python, "-c", probe], {}).strip():
             return f"no {missing}" + ("; see --torch" if library == "torch" else "")
         script = Path(__file__).with_name("training_baselines.py")
-        command = [python, script, library, work, self.video, self.width, BATCH_SIZE, steps, self.rounds]
+        command = [python, script, library, work, self.video, self.width, BATCH_SIZE, steps, self.rounds, *flags]
         return json.loads(_run(command, {"OMP_NUM_THREADS": str(self.cores), **settings}).splitlines()[-1])
-
-    def _rows(self, ours: dict[str, list[float]], name: str, theirs: list[float] | str) -> None:
-        for work, costs in ours.items():
-            if isinstance(theirs, str):
-                self.table.skip(work, name, theirs)
-            else:
-                self.table.row(work, name, Comparison(costs[1:], theirs[1:]), unit="s")
 
 
 def _run(command: Sequence[object], settings: dict[str, str]) -> str:
@@ -115,15 +147,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--torch", default=sys.executable, metavar="PYTHON", help="a Python with torch and decord")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", choices=["training", "testing"])
+    add_rows_option(parser)
     parser.add_argument("--width", type=int, default=64, help="less than 64 shrinks the net, to try the script out")
     args = parser.parse_args()
     if choose_device() != "cpu":
         sys.exit("This benchmark compares CPU runs. Run it with Paddle's CPU build.")
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(Path(scratch), args.width, args.repeats, args.torch)
-        for section in [args.only] if args.only else ["training", "testing"]:
-            getattr(bench, section)()
+        table = Table("TSM ResNet-50, 8 x 224 x 224, wall time a clip", args.repeats, args.rows)
+        Bench(Path(scratch), args.width, args.torch, table).run()
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import json
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,31 @@ class TorchKit:
     def updater(self, net: Any) -> Callable[[], object]:
         optimizer = self.lib.optim.SGD(net.parameters(), 1e-3, 0.9, weight_decay=1e-4)
         return lambda: (optimizer.step(), optimizer.zero_grad())
+
+
+class ChannelsLastKit(TorchKit):
+    def conv(self, inputs: int, outputs: int, side: int, stride: int) -> Any:
+        return super().conv(inputs, outputs, side, stride).to(memory_format=self.lib.channels_last)
+
+    def shift(self, x: Any) -> Any:
+        fold, pad, pixels = x.shape[1] // FRAMES, self.lib.nn.functional.pad, x.permute(0, 2, 3, 1)
+        later, earlier, rest = pixels.unflatten(0, (-1, FRAMES)).split([fold, fold, x.shape[1] - 2 * fold], 4)
+        parts = pad(later, (0,) * 6 + (1, -1)), pad(earlier, (0,) * 6 + (-1, 1)), rest
+        return self.lib.cat(parts, 4).flatten(0, 1).permute(0, 3, 1, 2)
+
+
+def training_flops(width: int) -> int:
+    """Of one clip's convolutions: forward, and backward to the weights and to all inputs but the first."""
+    side, channels, products = CROP // 4, width, 0
+    for stage, count in enumerate(STAGE_BLOCKS):
+        inner = width << stage
+        for index in range(count):
+            products += side**2 * channels * inner
+            side //= 2 if stage and not index else 1
+            products += side**2 * (9 * inner * inner + 4 * inner * inner + (0 if index else 4 * inner * channels))
+            channels = 4 * inner
+    stem = (CROP // 2) ** 2 * 7 * 7 * 3 * width
+    return 2 * FRAMES * (3 * products + 2 * stem)
 
 
 def tsm_resnet50(kit: PaddleKit | TorchKit, width: int) -> Any:
@@ -128,14 +154,18 @@ def main() -> None:
     parser.add_argument("video", type=Path)
     for name in ("width", "batch_size", "steps", "rounds"):
         parser.add_argument(name, type=int)
+    for name in ("--autocast", "--channels_last"):
+        parser.add_argument(name, action="store_true", help="PyTorch only")
     args = parser.parse_args()
-    kit = PaddleKit() if args.library == "paddle" else TorchKit()
+    kit = PaddleKit() if args.library == "paddle" else ChannelsLastKit() if args.channels_last else TorchKit()
     net, rng = tsm_resnet50(kit, args.width), np.random.default_rng(0)
     update, labels = kit.updater(net), kit.tensor(np.zeros(args.batch_size, np.int64))
 
     def train() -> None:
         for clips in batches(lambda: decord_clip(args.video, rng), args.steps, args.batch_size):
-            kit.lib.nn.functional.cross_entropy(net(kit.tensor(clips)), labels).backward()
+            with kit.lib.autocast("cpu", kit.lib.bfloat16) if args.autocast else nullcontext():
+                loss = kit.lib.nn.functional.cross_entropy(net(kit.tensor(clips)), labels)
+            loss.backward()
             update()
 
     def test() -> None:
