@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from toolkit.errors import ConfigError, DataError, WeightsError
-from toolkit.registry import BACKBONES, DATASETS, HEADS, LOSSES, METRIC, PIPELINES, RECOGNIZERS, TASKS
+from toolkit.registry import ANNOTATIONS, BACKBONES, DATASETS, HEADS, LOSSES, METRIC, PIPELINES, RECOGNIZERS, TASKS
 from toolkit.runtime.cpu import tune_cpu as _tune_cpu
 
 if TYPE_CHECKING:
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from toolkit.inference.predictor import Predictor
     from toolkit.loader.build import build_dataloader, build_dataset
     from toolkit.loader.media.video import VideoReader
+    from toolkit.loader.sources.annotations.annotation import Annotation
     from toolkit.metrics.build import build_metric
     from toolkit.modeling.build import build_model
     from toolkit.modeling.heads.base import BaseHead
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "ANNOTATIONS",
     "BACKBONES",
     "DATASETS",
     "HEADS",
@@ -33,6 +35,7 @@ __all__ = [
     "PIPELINES",
     "RECOGNIZERS",
     "TASKS",
+    "Annotation",
     "BaseHead",
     "ConfigError",
     "DataError",
@@ -53,6 +56,7 @@ __all__ = [
 
 # Imported on first use, so that `--help`, a config error and an ONNX prediction never load Paddle.
 _HOMES = {
+    "Annotation": "loader.sources.annotations.annotation",
     "BaseHead": "modeling.heads.base",
     "Predictor": "inference.predictor",
     "VideoReader": "loader.media.video",

@@ -24,8 +24,8 @@ def place(node: object, key: object, where: str) -> str:
 class Registry:
     """One kind of component. A user's component wins over a built-in of its name, so new built-ins break nobody.
 
-    `BACKBONES`, `DATASETS`, `HEADS`, `LOSSES`, `METRIC`, `OPTIMIZERS`, `PIPELINES`, `RECOGNIZERS`, `SCHEDULES` and
-    `TASKS` are the registries. docs/extending.md says what each kind must offer.
+    `ANNOTATIONS`, `BACKBONES`, `DATASETS`, `HEADS`, `LOSSES`, `METRIC`, `OPTIMIZERS`, `PIPELINES`, `RECOGNIZERS`,
+    `SCHEDULES` and `TASKS` are the registries. docs/extending.md says what each kind must offer.
 
     Args:
         variable: The registry's name in this module.
@@ -199,6 +199,7 @@ def _checked(component: Callable[..., Any], argument: str, value: Any, at: str) 
     return value if isinstance(converted, dict | list) and converted == value else converted
 
 
+ANNOTATIONS = Registry("ANNOTATIONS", "annotation reader")
 BACKBONES = Registry("BACKBONES", "backbone")
 DATASETS = Registry("DATASETS", "dataset")
 DESCRIPTORS = Registry("DESCRIPTORS", "descriptor")

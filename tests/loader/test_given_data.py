@@ -147,9 +147,9 @@ def test_an_unlabelled_test_folder_is_left_out(tmp_path, caplog, place):
     assert "test has no labels" in caplog.text
 
 
-def test_an_annotation_export_is_refused_by_name(tmp_path):
-    with pytest.raises(DataError, match="annotation tools cannot be read yet"):
-        with_data(config(), touch(tmp_path, "project.eaf") / "project.eaf")
+def test_an_archive_is_refused_by_name(tmp_path):
+    with pytest.raises(DataError, match="Unpack it"):
+        with_data(config(), touch(tmp_path, "task.zip") / "task.zip")
 
 
 @pytest.mark.parametrize("text", ["path,label\na/person0_0.mp4,0\nb/person0_0.mp4,1\n", "epoch,loss\n1,0.5\n"])

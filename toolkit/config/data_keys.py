@@ -11,11 +11,28 @@ SPLITS = ("train", "valid", "test")
 VIEW_KEYS = ("num_ensemble_views", "num_spatial_crops")
 # Each split holds a copy of these, because `build_dataset` is given a split alone.
 # Some have other names there, which leaves `group`, `encoding` and the like free as arguments of a user's dataset.
-READING_KEYS = {"list_encoding": "encoding", "several_labels": "multi_label", "gap_meaning": "gaps"}
+READING_KEYS = {
+    "list_encoding": "encoding",
+    "several_labels": "multi_label",
+    "gap_meaning": "gaps",
+    "annotation_options": "annotations",
+}
 SHARED_WITH_SPLITS = {
     key: key for key in ("class_names", "label_list", "held_out", "cache", "cache_dir", "cache_gb", "cache_evaluation")
 } | {"group_pattern": "group", **READING_KEYS}
 COPIED_TO_SPLITS = ("seed", "num_classes", *SHARED_WITH_SPLITS)
+
+
+class AnnotationKeys(Section):
+    videos: str | None = None
+    tiers: list[str] | None = None
+    point_seconds: PositiveFloat | None = None
+    fps: PositiveFloat | None = None
+
+    @field_validator("tiers", mode="before")
+    @classmethod
+    def _take_one_name(cls, tiers: Any) -> Any:
+        return [tiers] if isinstance(tiers, str | int) else tiers
 
 
 class DatasetKeys(Section):
@@ -32,6 +49,7 @@ class DatasetKeys(Section):
     encoding: str | None = None
     multi_label: bool | None = None
     gaps: Literal["none", "unknown"] | None = None
+    annotations: AnnotationKeys | None = None
     cache: Literal["auto"] | bool = False
     cache_dir: str | None = None
     cache_gb: PositiveFloat | None = None

@@ -30,21 +30,24 @@ def with_data(
     training: bool = True,
 ) -> Config:
     """Class ids and a held-out split are reused from `trained_on`, an earlier run's DATASET, or else from `cfg`."""
-    earlier, encoding = {**cfg.DATASET, **(trained_on or {})}, cfg.DATASET.get("encoding")
+    earlier = {**cfg.DATASET, **(trained_on or {})}
     known_classes = earlier.get("class_names") or (() if training else listed_names(cfg.DATASET))
     if not training:
         require_label_lists_to_agree(cfg.DATASET, known_classes)
     classes, trained_root = set(map(canonical, known_classes)), (earlier.get("train") or {}).get("root")
-    found = find_splits(
-        _absolute(path), _takes_images(cfg), encoding, classes, training, None if training else trained_root
-    )
     changed, known_root = copied(cfg), place_of(earlier.get("train"))
+    if not training:  # The data is read as the model's was.
+        changed.DATASET.multi_label = earlier.get("multi_label")
+        changed.DATASET.gaps = cfg.DATASET.get("gaps") or earlier.get("gaps")
+    changed.DATASET.gaps = gaps or changed.DATASET.get("gaps")
+    changed = checked(changed)
+    reading = {key: changed.DATASET.get(own) for key, own in READING_KEYS.items()}
+    found = find_splits(
+        _absolute(path), _takes_images(cfg), reading, classes, training, None if training else trained_root
+    )
     # The names of other data need not fit the pattern of an earlier run.
     inherited = earlier.get("group") if place_of(found.get("train")) == known_root else None
     changed.DATASET.group = group or (cfg.DATASET.get("group") if training else None) or inherited
-    changed.DATASET.gaps = gaps or cfg.DATASET.get("gaps") or (None if training else earlier.get("gaps"))
-    if not training:
-        changed.DATASET.multi_label = earlier.get("multi_label")
     changed = checked(changed)
     has_tables = any("file_path" in section for section in found.values())
     splits = GivenSplits(
@@ -52,7 +55,7 @@ def with_data(
         cfg.seed,
         training,
         changed.DATASET.get("group"),
-        {key: changed.DATASET.get(own) for key, own in READING_KEYS.items()},
+        reading,
         known_classes=known_classes,
         known_held_out=earlier.get("held_out") or (),
         trained=trained_on is not None,

@@ -116,9 +116,9 @@ def test_times(read):
         ("a.mp4 run 1.5 3\n", "is a label and more columns"),
         ('path,label,note\na.mp4,0,"open\nb.mp4,1,\n', "line 2: a quote in this row is not closed"),
         ("a.mp4 0 10 walk\n", "need a header"),
-        ('[{"path": "a.mp4", "label": 0}]', "JSON and XML documents"),
-        ("Observation id,Media file,Behavior\n1,a.mp4,run\n", "BORIS"),
-        ("a,0902,0.1,0.1,0.6,0.9,12,0\n", "AVA"),
+        ('[{"path": "a.mp4", "label": 0}]', "no annotation file that is known"),
+        ("File Name,Classes\na.mp4,Fall[3.4 to 6]; Sit[0 to 3.4]\n", "line 2: .* has times within the label"),
+        ('{"path": "a.mp4", "label": "x", "segments": [[1, 2], [3, 4]]}', "not one start and one end"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused(read, text, message):

@@ -70,6 +70,11 @@ class Columns(Roles):
             raise DataError(f"it has {len(cells)} cells under {len(self.titles)} titles. Put quotes round each name.")
         cells = cells + [""] * (len(self.titles) - len(cells))
         row = {role: cells[place] for role, place in self.places.items()}
+        if "segment" in row:
+            edges = re.split("[;,]", row["segment"].strip("[]()") or ",")
+            if len(edges) != 2:
+                raise DataError(f"'{row['segment']:.80}' is not one start and one end. Give each range a row.")
+            row["start"], row["end"] = map(str.strip, edges)
         if self.classes:
             row["label"] = self._flagged(cells)
         elif self.has_tags:

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +27,12 @@ from toolkit.loader.sources.walk import entries, may_matter
 Section = dict[str, Any]
 
 _TABLES, _LISTS = {".csv", ".tsv", ".jsonl"}, {".txt", ".list"}
-_EXPORTS = {".json", ".xml", ".eaf", ".boris", ".zip"}
 
 
 def find_splits(
     root: Path,
     images: bool,
-    encoding: str | None = None,
+    reading: Section | None = None,
     classes: Collection[str] = (),
     training: bool = True,
     trained_root: str | None = None,
@@ -40,18 +40,16 @@ def find_splits(
     """A DATASET section for each split that is there.
 
     A folder named after one of `classes` is never a wrapper. The class folders that a tested model was trained on,
-    `trained_root`, are read as they were then, since a table beside them may call its training samples a test.
+    `trained_root`, are read as they were then, since a table beside them may call its training samples a test. `reading` has
+    the keys that say how tables are read. Without it, annotation files are recognised and no more.
     """
     if not root.exists():
         raise DataError(f"--data {root}: there is no such folder or table.")
-    if root.suffix.lower() in _EXPORTS and not root.is_dir():
-        raise DataError(
-            f"--data {root}: archives and the exports of annotation tools cannot be read yet. "
-            "Give class folders, or a CSV table with the columns path and label, and start and end if it needs them."
-        )
+    if root.suffix.lower() in (".zip", ".gz", ".tar") and not root.is_dir():
+        raise DataError(f"--data {root}: this is an archive. Unpack it, and give the folder or the file within.")
     if not root.is_dir():
         split = None if training else split_named(root.stem)[0]
-        return _of_tables({split or "train": root}, images, encoding)
+        return _of_tables({split or "train": root}, images, reading)
     root = _unwrapped(root, classes)
     named = split_folders(root)
     folders = {split: inside_namesake(folder) for split, folder in named.items()} or {"train": root}
@@ -59,10 +57,14 @@ def find_splits(
     has_classes = len(inner) > 1 or any(canonical(folder.name) in classes for folder in inner)
     as_trained = trained_root and os.path.realpath(trained_root) == os.path.realpath(folders.get("train", root))
     tables = {} if as_trained else _split_tables(root, _TABLES) or ({} if has_classes else _other_tables(root))
+    # Class folders may have sidecars, but folders of one recording each are no classes.
+    loose = not has_classes or all(sum(map(names_media, entries(folder)[1])) == 1 for folder in inner)
+    if loose and not as_trained and _has_annotations(root, tables, reading):
+        return _of_tables({"train": root}, images, reading)
     # A lone test.csv beside class folders is more likely a file of results.
     if "train" in tables or (tables and not training and not has_classes):
-        if not (has_classes and _yields_to(folders, tables, encoding)):
-            sections = _of_tables(tables, images, encoding)
+        if not (has_classes and _yields_to(folders, tables, reading)):
+            sections = _of_tables(tables, images, reading)
             unread = [folder for split, folder in named.items() if split not in sections]
             _point_out([*unread, *(table for table in _files(root, _TABLES) if table not in tables.values())], root)
             return sections
@@ -76,9 +78,19 @@ def find_splits(
     }
 
 
-def _yields_to(folders: dict[str, Path], tables: dict[str, Path], encoding: str | None) -> bool:
+def _has_annotations(root: Path, tables: dict[str, Path], reading: Section | None) -> bool:
+    """A plain table that gives labels comes first."""
+    if tables:
+        table = TableDataset(next(iter(tables.values())), **reading or {})
+        with suppress(Unlabelled):
+            if not table.first_annotation and table.labels:
+                return False
+    return TableDataset(root, **reading or {}).first_annotation is not None
+
+
+def _yields_to(folders: dict[str, Path], tables: dict[str, Path], reading: Section | None) -> bool:
     """Class folders come before a train.csv that is about something else, or that only repeats them."""
-    table, root = TableDataset(tables["train"], list_encoding=encoding), folders.get("train")
+    table, root = TableDataset(tables["train"], **reading or {}), folders.get("train")
     try:
         table.require_files()
         if not root or table.splits or table.groups or table.ranges or tables.keys() - folders.keys():
@@ -107,13 +119,14 @@ def _other_tables(root: Path) -> dict[str, Path]:
     return _split_tables(root, _LISTS) or ({"train": tables[0]} if len(tables) == 1 else {})
 
 
-def _of_tables(tables: dict[str, Path], images: bool, encoding: str | None) -> dict[str, Section]:
+def _of_tables(tables: dict[str, Path], images: bool, reading: Section | None) -> dict[str, Section]:
     """The first table may hold several splits, in a column."""
     sections = {
         split: {"format": "TableDataset", "file_path": str(table), "images": images} for split, table in tables.items()
     }
     own, first = next(iter(tables.items()))
-    inside = TableDataset(first, list_encoding=encoding).splits
+    table = TableDataset(first, **reading or {})
+    inside = set() if reading is None and table.first_annotation else table.splits
     if len(inside) > 1 or (inside and len(tables) == 1):
         whole = sections.pop(own)
         if twice := inside & sections.keys():
@@ -125,7 +138,7 @@ def _of_tables(tables: dict[str, Path], images: bool, encoding: str | None) -> d
 def _unwrapped(root: Path, classes: Collection[str]) -> Path:
     """An archive often unpacks into one folder, which holds the data."""
     folders = first_with_media(root) or [Path(folder) for folder in entries(root)[0]]
-    if len(folders) != 1 or _split_tables(root, _TABLES):
+    if len(folders) != 1 or _split_tables(root, _TABLES) or _lie_outside(folders[0], root):
         return root
     inner = folders[0]
     if inner.name.lower() in PLAIN_NAMES or canonical(inner.name) in classes or root.is_relative_to(inner.resolve()):
@@ -135,6 +148,15 @@ def _unwrapped(root: Path, classes: Collection[str]) -> Path:
     say_once(f"{root} holds one folder of data, so it is read from {inner}.", logging.INFO)
     _point_out_all_but([inner], root)
     return _unwrapped(inner, classes)
+
+
+def _lie_outside(inner: Path, root: Path) -> bool:
+    """Whether there are annotations beside a folder that holds their videos."""
+    folders, files = entries(root)
+    others = (TableDataset(Path(path)) for path in [*folders, *filter(may_matter, files)] if path != str(inner))
+    with suppress(DataError):
+        return any(other.first_annotation for other in others)
+    return False
 
 
 def _point_out_all_but(used: Collection[Path], root: Path) -> None:

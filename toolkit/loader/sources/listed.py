@@ -2,15 +2,21 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import NonNegativeInt
 
+from toolkit.config.data_keys import AnnotationKeys
 from toolkit.errors import DataError
+from toolkit.loader.sources.annotations.annotation import Annotation
+from toolkit.loader.sources.annotations.formats import first_annotation
+from toolkit.loader.sources.annotations.read import read_annotations
+from toolkit.loader.sources.annotations.videos import Videos
 from toolkit.loader.sources.labels import are_names, in_class_order, parts
 from toolkit.loader.sources.left_out import LeftOut, say_once
 from toolkit.loader.sources.listing import Listing, read_list
@@ -42,7 +48,9 @@ class ListedFiles(Reader):
         list_encoding: str | None = None,
         several_labels: bool | None = None,
         gap_meaning: Literal["none", "unknown"] | None = None,
+        annotation_options: Mapping[str, Any] | None = None,
     ) -> None:
+        self.options = AnnotationKeys.model_validate(annotation_options or {})
         self.several, self.gaps = bool(several_labels), gap_meaning
         self.file = Path(os.path.expanduser(file_path))
         self.data_prefix = os.fspath(data_prefix or "")
@@ -58,8 +66,14 @@ class ListedFiles(Reader):
     def class_names(self) -> list[str] | None:  # type: ignore[override]
         """The names that the list uses as labels. A list of ids is not read to its end for this."""
         first = islice(list_entries(self.file, self.counted, self._exists, self.encoding, []), _ROWS_THAT_TELL)
-        named = are_names([label for entry in first for label in parts(entry.label)])
+        labels = self.labels if self.first_annotation else [entry.label for entry in first]
+        named = are_names([label for own in labels for label in parts(own)])
         return in_class_order(self.single_labels()) if named else None
+
+    @cached_property
+    def first_annotation(self) -> Annotation | None:
+        """None unless it is the file of an annotation tool, or a folder of them."""
+        return first_annotation(self.file, self._videos, self.encoding)
 
     @property
     def is_complete(self) -> bool:
@@ -87,7 +101,8 @@ class ListedFiles(Reader):
         return set(self._whole.splits)
 
     def origin(self, index: int) -> str:
-        return f"{self.file}, line {self._listing.lines[index]}"
+        listing = self._listing
+        return listing.places[index] if listing.places else f"{self.file}, line {listing.lines[index]}"
 
     def path(self, index: int) -> str:
         listing, base, _ = self._located
@@ -127,7 +142,16 @@ class ListedFiles(Reader):
         return any(is_there(base, path) for base in possible_bases(self.file, self.data_prefix))
 
     @cached_property
+    def _videos(self) -> Videos:
+        home = self.file if self.file.is_dir() else self.file.parent
+        prefixed = filter(os.path.isdir, possible_bases(self.file, self.data_prefix)[:2] if self.data_prefix else ())
+        given = self.options.videos or next((base for base in prefixed if not self.file.parent.samefile(base)), None)
+        return Videos(home, Path(given).expanduser() if given else None)
+
+    @cached_property
     def _whole(self) -> Listing:
+        if self.first_annotation:
+            return read_annotations(self.file, self._videos, self.options, self.encoding, self.gaps)
         return read_list(
             self.file, counted=self.counted, exists=self._exists, encoding=self.encoding, several=self.several
         )
@@ -153,6 +177,8 @@ class ListedFiles(Reader):
     def _located(self) -> tuple[Listing, str, bool]:
         """The rows with their files' real names, the folder that those start from, and whether any is there."""
         listing = self._listing
+        if self.first_annotation:
+            return listing, str(self._videos.home), True
         if self.suffix:
             listing = replace(listing, paths=[_with_suffix(path, self.suffix) for path in listing.paths])
         base, found = find_base(self.file, self.data_prefix, listing.paths)

@@ -17,6 +17,7 @@ from toolkit.loader.sources.samples import Unlabelled
 
 _ITEM = r"""'[^']*'|"[^"]*"|\d+"""
 _PYTHON_LIST = re.compile(rf"""\[(?:(?:{_ITEM})(?:, ?(?:{_ITEM}))*)?\]""")
+_HOLDS_RANGES = re.compile(r"\[ ?\d[\d.:]* ?(?:to|-|,) ?\d[\d.:]* ?\]")
 _NAME_AND_TIMES = re.compile(r"\D+( \d[\d.:]*){2}")
 
 
@@ -36,6 +37,8 @@ class Listing:
     splits: list[str] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
     excerpts: bool = False
+    places: list[str] = field(default_factory=list)
+    """Where each row is written, in place of `lines`, if it comes from an annotation file."""
 
     def of_split(self, split: str) -> "Listing":
         part = self.take([row for row, own in enumerate(self.splits) if own == split])
@@ -45,10 +48,11 @@ class Listing:
         return Listing(
             [self.paths[row] for row in rows],
             [self.labels[row] for row in rows],
-            array("L", (self.lines[row] for row in rows)),
+            self.lines and array("L", (self.lines[row] for row in rows)),
             self.ranges and [self.ranges[row] for row in rows],
             self.groups and [self.groups[row] for row in rows],
             self.names and [self.names[row] for row in rows],
+            places=self.places and [self.places[row] for row in rows],
         )
 
 
@@ -101,6 +105,11 @@ def _require_clear_labels(file: Path, listing: Listing) -> None:
         raise DataError(
             f"{file}, line {listing.lines[0]}: '{listing.labels[0][:200]}' is a label and more columns. "
             "Separate them with commas, under a header such as path,label,start,end,split."
+        )
+    if 2 * len(timed := list(filter(_HOLDS_RANGES.search, labels))) > len(labels) and any(";" in own for own in timed):
+        raise DataError(
+            f"{file}, line {listing.lines[listing.labels.index(timed[0])]}: '{timed[0][:200]}' has times within the label. "
+            "Give each range a row of its own, under the header path,start,end,label."
         )
     joined = [label for label in labels if len(words := set(re.split(r"[ ,|]+", label))) > 1 and words <= labels.keys()]
     for label in joined:

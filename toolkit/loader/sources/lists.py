@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from toolkit.errors import DataError
+from toolkit.loader.sources.annotations.file import JSON_SUFFIXES, MOST_BYTES, XML_SUFFIXES
 from toolkit.loader.sources.columns import Entry
 from toolkit.loader.sources.labels import as_number
 from toolkit.loader.sources.left_out import LeftOut, say_once
 from toolkit.loader.sources.rows import SEPARATORS, Row, names_media, split_row, unquoted
 from toolkit.loader.sources.samples import Unlabelled
 from toolkit.loader.sources.tables import COMMENT, Header, csv_entries, json_entries
-from toolkit.loader.sources.text import is_comment, numbered_lines
+from toolkit.loader.sources.text import LONGEST_LINE, is_comment, numbered_lines, raw_lines
 
 _Line = tuple[int, str]
 _Splitter = Callable[[str], Row | None]
@@ -26,22 +27,17 @@ _FILLING = SEPARATORS + '"'
 # The form that programs write, which needs none of the care that other lines get.
 _PLAIN = re.compile(r"([\w./-]+)[ \t,](\d+)").fullmatch
 _PLAIN_COUNTED = re.compile(r"([\w./-]+)[ \t,]\d+[ \t,](\d+)").fullmatch
-# How the files of annotation tools start.
-_EXPORTS = {
-    "JSON and XML documents": r'\[\s*(\{\s*"|\{?$)|\{$|<\?xml|<annotations>',
-    "the exports of BORIS": r'"?Observation id\b',
-    "AVA's boxes": r"[\w-]+,\d+(,[01]\.\d+){4},",
-}
+_DOCUMENT = re.compile(r'\[\s*(\{\s*"|\{?$)|\{$|\{.{8192}|<\?xml|<\w+>').match
 
 
 def list_entries(
     file: Path, counted: bool, exists: _Exists, encoding: str | None, left_out: list[LeftOut]
 ) -> Iterator[Entry]:
+    longest = MOST_BYTES if file.suffix.lower() in JSON_SUFFIXES | XML_SUFFIXES else LONGEST_LINE
+    if _DOCUMENT(next(raw_lines(file, encoding, longest), "").strip()):
+        raise _unknown_document(file)
     lines = _without_comments(file, counted, exists, encoding, left_out)
     head = list(islice(lines, _LINES_SURVEYED))
-    for name, form in _EXPORTS.items() if head else ():
-        if re.match(form, head[0][1]):
-            raise DataError(f"{file}: {name} cannot be read yet. Give a table with the columns path and label.")
     if any(re.match(r'\{\s*"', line) for _, line in head[:2]):
         yield from json_entries(file, chain(head, lines))
         return
@@ -70,9 +66,17 @@ def list_entries(
             form = "a folder, its frame count and a label" if counted else "a path and then a label"
             raise (DataError if has_labels else Unlabelled)(
                 f"{file}, line {number}: expected {form}, but found '{line[:200]}'. "
-                "Other columns, or another order, need a header that names `path` and `label`."
+                "Other columns, or another order, need a header that names `path` and `label`. A time range needs a "
+                "row of its own, with `start` and `end` in seconds."
             )
         yield Entry(number, *row)
+
+
+def _unknown_document(file: Path) -> Unlabelled:
+    return Unlabelled(
+        f"{file}: this is no annotation file that is known. Give a .boris or .eaf file, the .json of VIA, Label Studio "
+        "(not JSON-MIN) or ActivityNet, the .xml of CVAT, or a table with the columns path, start, end and label."
+    )
 
 
 def _without_comments(

@@ -10,6 +10,7 @@ from toolkit.loader.media.kinds import IMAGE_SUFFIXES
 from toolkit.loader.media.source import ImageSource
 from toolkit.loader.sources.build import build_reader
 from toolkit.loader.sources.layout import Section
+from toolkit.loader.sources.listed import ListedFiles
 from toolkit.loader.sources.walk import COMPANION, Walk, entries, moving
 
 _PHOTO_SUFFIXES = IMAGE_SUFFIXES - {".gif"}
@@ -22,6 +23,9 @@ def mostly_images(section: Section) -> bool:
     """A video model takes photos too, so it is chosen unless the videos are strays."""
     if "root" not in section:
         reader = build_reader(section, "--data")
+        if isinstance(reader, ListedFiles) and (first := reader.first_annotation):
+            name = first.video if isinstance(first.video, str) else next(filter(None, first.video), "")
+            return os.path.splitext(name)[1].lower() in _PHOTO_SUFFIXES
         paths = [reader.path(row) for row in range(len(reader.labels))]
         pictures = [path for path in paths if os.path.splitext(path)[1].lower() in _PHOTO_SUFFIXES]
         photos = len(pictures) - len(moving(pictures))

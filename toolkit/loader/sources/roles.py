@@ -24,6 +24,8 @@ _TITLES = {
 _PATH_WORD = "path|file|video|clip|image|img|dir|folder|路径|文件|视频|图片"
 _ONLY_PATH_WORDS = re.compile(rf"(?:{_PATH_WORD}|id|name|code|s| )+")
 _LABEL_WORDS = ("label(?!l?e[rd])", "class", r"category|target|\baction|标签|类别")
+_SEGMENTS = ("segment", "segments", "timestamp", "timestamps", "range", "time range", "interval", "span")
+_PAIR = re.compile(r"[\[(]*[\d.:]+ ?[;,]").match
 _IDS = ("id", "youtube id", "name", "id code")
 _FORMS_OF_A_LABEL = {"id", "idx", "index", "name", "number", "num", "text", "str"}
 _NEVER_A_CLASS = {"unnamed", "id", "index", "is cc"}
@@ -59,6 +61,9 @@ class Roles:
             if edge := re.fullmatch(EDGE, name.replace(" ", "")):
                 self.places.setdefault("start" if edge[1] else "end", place)
         edges = self.places.keys() & {"start", "end"}
+        both = [place for place in self._titled(_SEGMENTS) if self._mostly(place, lambda cell: bool(_PAIR(cell)))]
+        if both and not edges:
+            self.places["segment"] = both[0]
         span = [place for place in self._titled(("from", "to")) if self._mostly(place, lambda cell: cell[0].isdigit())]
         if not edges and len(span) == 2:
             self.places |= {"start": span[0], "end": span[1]}

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from toolkit.loader.sources.gaps import draw_background, has_background
-from toolkit.loader.sources.left_out import LeftOut, say_once
+from toolkit.loader.sources.left_out import LeftOut, say_once, some
 from toolkit.loader.sources.listed import ListedFiles
 from toolkit.loader.sources.recordings import read_recordings
 from toolkit.loader.sources.samples import Samples
@@ -63,9 +63,12 @@ def _shown(timeline: Timeline, ranges: list[tuple[float, float]], count: int) ->
 def _say_what_gaps_mean(reader: ListedFiles, timelines: list[Timeline], drawn: int) -> None:
     file = reader.file
     if not reader.is_complete:
-        say_once(f"{file}: time outside its ranges counts as unknown, and is not used.", logging.INFO)
+        labelled = f", except what was annotated as empty, which gives {drawn} samples" if drawn else ""
+        say_once(f"{file}: time outside its ranges counts as unknown, and is not used{labelled}.", logging.INFO)
     elif drawn:
         fact = f"{file}: time outside its ranges counts as background, and gives {drawn} samples."
+        if bare := [timeline.path for timeline in timelines if not timeline.spans]:
+            fact += f" {len(bare)} recordings have no range, and are all background: {some(bare)}."
         if not reader.gaps and all(len(timeline.spans) == 1 for timeline in timelines):
             say_once(f"{fact} Each file has just one range. If that is only an excerpt, add --gaps unknown")
         else:

@@ -12,13 +12,13 @@ _TIME = re.compile(
 
 
 def time_range(start: str, end: str) -> tuple[float, float]:
-    span = _seconds(start, "start"), _seconds(end, "end")
+    span = seconds_of(start, "start"), seconds_of(end, "end")
     if span[1] <= span[0]:
         raise DataError(f"its end ({end}) is not after its start ({start}).")
     return span
 
 
-def _seconds(text: str, role: str) -> float:
+def seconds_of(text: str, role: str) -> float:
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
         raise DataError(f"its {role} is '{text}', whose comma could mark thousands or decimals. Use a decimal point.")
     if not (match := _TIME.fullmatch(_THOUSANDS.sub("", unicodedata.normalize("NFKC", text)))):

@@ -1,0 +1,1 @@
+"""The files of annotation tools and benchmarks. Each reader is registered in ANNOTATIONS."""
