@@ -15,6 +15,8 @@ def cache_for(dataset: Dataset, source: Mapping[str, Any]) -> FrameCache | None:
     """The cache is lossy, so evaluation uses it only when asked to."""
     if not source.get("cache") or (dataset.test_mode and not source.get("cache_evaluation")):
         return None
+    if dataset.samples.timelines():  # The cache keeps no frame times, so ranges are read from the videos.
+        return None
     paths = _Paths(dataset)
     if not any(map(_is_readable_video, paths[:: max(len(paths) // _SAMPLES_PROBED, 1)])):
         return None

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from toolkit.config.classes import with_class_count
 from toolkit.config.data_keys import READING_KEYS, SPLITS, VIEW_KEYS
 from toolkit.config.node import Config, copied
 from toolkit.config.resolve import checked
-from toolkit.errors import ConfigError
+from toolkit.errors import ConfigError, DataError
 from toolkit.loader.pipeline.build import build_pipeline
 from toolkit.loader.sources.build import listed_names, require_label_lists_to_agree
 from toolkit.loader.sources.given_splits import GivenSplits, place_of
@@ -40,6 +41,10 @@ def with_data(
         changed.DATASET.multi_label = earlier.get("multi_label")
         changed.DATASET.gaps = cfg.DATASET.get("gaps") or earlier.get("gaps")
     changed.DATASET.gaps = gaps or changed.DATASET.get("gaps")
+    if (options := changed.DATASET.get("annotations")) and options.get("videos"):
+        # A stored folder is that of the training videos, which may have the same names as these.
+        stale = not training and not options.source_of("videos") and str(_absolute(path)) != known_root
+        options.videos = None if stale else str(_absolute(options.videos))
     changed = checked(changed)
     reading = {key: changed.DATASET.get(own) for key, own in READING_KEYS.items()}
     found = find_splits(
@@ -79,7 +84,9 @@ def with_data(
 
 def holds_images(path: str | os.PathLike[str]) -> bool:
     """Whether the data suits an image model, rather than one for videos and folders of frames."""
-    return mostly_images(next(iter(find_splits(_absolute(path), images=False).values())))
+    with suppress(DataError):  # The config may make it readable, and else `with_data` says what is wrong.
+        return mostly_images(next(iter(find_splits(_absolute(path), images=False).values())))
+    return False
 
 
 def _absolute(path: str | os.PathLike[str]) -> Path:

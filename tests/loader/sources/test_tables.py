@@ -144,6 +144,13 @@ def test_other_titles_of_a_time_range(read, titles):
     assert read.last.time_range(0) == (1, 2)
 
 
+@pytest.mark.parametrize(
+    "text", ['{"video": "a.mp4", "segment": [1, 2.5], "label": "run"}', 'video,segment,label\na.mp4,"[1, 2.5]",run']
+)
+def test_a_range_in_one_cell(read, text):
+    assert (read(text, "a.mp4"), read.last.time_range(0)) == ([("a.mp4", "run")], (1, 2.5))
+
+
 def test_of_an_id_and_a_name_a_list_takes_the_first_and_data_the_name(read):
     text = "path,class_id,class\na.mp4,1,cat\nb.mp4,0,dog\n"
     assert read(text, "a.mp4", "b.mp4") == [("a.mp4", 1), ("b.mp4", 0)]

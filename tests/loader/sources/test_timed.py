@@ -15,7 +15,7 @@ from toolkit.loader.sources.timelines import Span, Timeline
 from toolkit.loader.splits import open_split, read_target
 from toolkit.target import BACKGROUND
 
-from support.media import frame_number, write_video
+from support.media import frame_number, write_frames, write_video
 
 TIMED = "video,start,end,label"
 
@@ -110,6 +110,12 @@ def test_an_end_may_be_rounded_and_no_more(data, span, allowed):
     else:
         with pytest.raises(DataError, match=r"line 3: the range from .* is outside .* ends at 9.60 s"):
             data(TIMED, *rows)
+
+
+def test_a_folder_of_frames_is_a_recording(data, videos):
+    write_frames(videos / "frames", 30, size=(16, 16))
+    with pytest.raises(DataError, match=r"ends at 1\.00 s"):
+        data(TIMED, "frames,0,0.5,a", "frames,0.5,3,b")
 
 
 def test_a_recording_in_two_splits_is_refused(data):

@@ -9,6 +9,8 @@ from typing import Any
 
 from toolkit.config.data_keys import SPLITS
 from toolkit.errors import DataError
+from toolkit.loader.sources.annotations.formats import candidates
+from toolkit.loader.sources.annotations.videos import FOR_VIDEOS
 from toolkit.loader.sources.left_out import say_once, some
 from toolkit.loader.sources.list_formats import TableDataset
 from toolkit.loader.sources.names import canonical, is_split, split_named
@@ -40,8 +42,8 @@ def find_splits(
     """A DATASET section for each split that is there.
 
     A folder named after one of `classes` is never a wrapper. The class folders that a tested model was trained on,
-    `trained_root`, are read as they were then, since a table beside them may call its training samples a test. `reading` has
-    the keys that say how tables are read. Without it, annotation files are recognised and no more.
+    `trained_root`, are read as they were then, since a table beside them may call its training samples a test.
+    `reading` has the keys that say how tables are read. Without it, annotation files are recognised and no more.
     """
     if not root.exists():
         raise DataError(f"--data {root}: there is no such folder or table.")
@@ -79,11 +81,11 @@ def find_splits(
 
 
 def _has_annotations(root: Path, tables: dict[str, Path], reading: Section | None) -> bool:
-    """A plain table that gives labels comes first."""
-    if tables:
-        table = TableDataset(next(iter(tables.values())), **reading or {})
-        with suppress(Unlabelled):
-            if not table.first_annotation and table.labels:
+    """The tables of splits come first, and so does a plain table that gives labels."""
+    for path in tables.values():
+        table = TableDataset(path, **reading or {})
+        with suppress(DataError):
+            if is_split(path.stem) or (not table.first_annotation and table.labels):
                 return False
     return TableDataset(root, **reading or {}).first_annotation is not None
 
@@ -151,11 +153,10 @@ def _unwrapped(root: Path, classes: Collection[str]) -> Path:
 
 
 def _lie_outside(inner: Path, root: Path) -> bool:
-    """Whether there are annotations beside a folder that holds their videos."""
-    folders, files = entries(root)
-    others = (TableDataset(Path(path)) for path in [*folders, *filter(may_matter, files)] if path != str(inner))
+    """Whether there are annotations beside a folder that is named for their videos."""
+    others = (file for file in candidates(root) if not file.is_relative_to(inner))
     with suppress(DataError):
-        return any(other.first_annotation for other in others)
+        return bool(FOR_VIDEOS.search(inner.name)) and any(TableDataset(file).first_annotation for file in others)
     return False
 
 

@@ -145,7 +145,9 @@ class ListedFiles(Reader):
     def _videos(self) -> Videos:
         home = self.file if self.file.is_dir() else self.file.parent
         prefixed = filter(os.path.isdir, possible_bases(self.file, self.data_prefix)[:2] if self.data_prefix else ())
-        given = self.options.videos or next((base for base in prefixed if not self.file.parent.samefile(base)), None)
+        given = self.options.videos or next(
+            (base for base in prefixed if Path(base).resolve() != self.file.parent.resolve()), None
+        )
         return Videos(home, Path(given).expanduser() if given else None)
 
     @cached_property

@@ -106,10 +106,11 @@ def _require_clear_labels(file: Path, listing: Listing) -> None:
             f"{file}, line {listing.lines[0]}: '{listing.labels[0][:200]}' is a label and more columns. "
             "Separate them with commas, under a header such as path,label,start,end,split."
         )
-    if 2 * len(timed := list(filter(_HOLDS_RANGES.search, labels))) > len(labels) and any(";" in own for own in timed):
+    timed = list(filter(_HOLDS_RANGES.search, labels))
+    if 2 * len(timed) > len(labels) and any(";" in label for label in timed):
         raise DataError(
-            f"{file}, line {listing.lines[listing.labels.index(timed[0])]}: '{timed[0][:200]}' has times within the label. "
-            "Give each range a row of its own, under the header path,start,end,label."
+            f"{file}, line {listing.lines[listing.labels.index(timed[0])]}: '{timed[0][:200]}' has times within the "
+            "label. Give each range a row of its own, under the header path,start,end,label."
         )
     joined = [label for label in labels if len(words := set(re.split(r"[ ,|]+", label))) > 1 and words <= labels.keys()]
     for label in joined:

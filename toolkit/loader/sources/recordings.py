@@ -4,14 +4,16 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from toolkit.errors import DataError
+from toolkit.loader.media.checks import fingerprint
 from toolkit.loader.media.excerpt import SLACK
-from toolkit.loader.media.source import open_source
-from toolkit.loader.sources.samples import Content, Reader, Recordings
+from toolkit.loader.media.source import FrameSource, open_source
+from toolkit.loader.sources.samples import Reader, Recordings
 from toolkit.loader.sources.timelines import Span, Timeline
 from toolkit.runtime.cpu import usable_cores
 
@@ -85,17 +87,30 @@ def _all_recordings(reader: Reader) -> dict[str, list[int]]:
 
 def _length(reader: Reader, row: int) -> Length | None:
     try:
-        content: Content = reader.load(row)
-        assert not isinstance(content, bytes | np.ndarray)
-        with open_source(content) if isinstance(content, str | os.PathLike) else content as source:
-            return Length(float(source.times[-1]) + 1 / source.fps, 1 / source.fps, source.damage)
+        content = reader.load(row)
+        assert not isinstance(content, bytes | np.ndarray), "a table gives a path or a folder of frames"
+        if not isinstance(content, str | os.PathLike):
+            return _of(content)
+        path = os.fspath(content)
+        return _of(open_source(path)) if os.path.isdir(path) else _of_file(path, fingerprint(path))
     except DataError:
         return None
 
 
+@lru_cache(maxsize=2**20)
+def _of_file(path: str, version: object) -> Length:
+    """A run opens its data several times."""
+    with open_source(path) as source:
+        return _of(source)
+
+
+def _of(source: FrameSource) -> Length:
+    return Length(float(source.times[-1]) + 1 / source.fps, 1 / source.fps, source.damage)
+
+
 def _outside(reader: Reader, row: int, span: tuple[float, float], length: Length, others: int) -> DataError:
     damage = f" ({length.damage})" if length.damage else ""
-    more = f" So are {others} more." if others else ""
+    more = f" {others + 1} ranges are outside their videos." if others else ""
     return DataError(
         f"{reader.origin(row)}: the range from {span[0]:g} to {span[1]:g} s is outside {reader.path(row)}, which ends "
         f"at {length.seconds:.2f} s{damage}.{more} Check that the times are seconds from the start of this file."

@@ -27,6 +27,7 @@ class AnnotationFile:
     def __init__(self, path: Path, videos: Videos, encoding: str | None = None, fps: float | None = None) -> None:
         self.path, self.videos, self.encoding, self.fps = path, videos, encoding, fps
         self.left_out: list[LeftOut] = []
+        self.companions: set[Path | None] = set()
         self.line = 0
         """Of the row that was given out last."""
 
@@ -47,6 +48,7 @@ class AnnotationFile:
     def beside(self, pattern: str) -> "AnnotationFile | None":
         """A file in the same folder, such as a list of class names."""
         found = max(self.path.parent.glob(pattern), default=None, key=lambda path: path.stat().st_size)
+        self.companions.add(found)
         return found and AnnotationFile(found, self.videos, self.encoding)
 
     @cached_property

@@ -32,12 +32,15 @@ def read_annotations(
     path: Path, videos: Videos, options: AnnotationKeys, encoding: str | None, gaps: str | None
 ) -> Listing:
     """Its paths start from `videos.home`."""
-    marks, left_out = [], []
+    marks, left_out, others, companions = [], [], [], set()
     for each in candidates(path):
         file = AnnotationFile(each, videos, encoding, options.fps)
         marks += (own := [Mark(file, annotation) for annotation in annotations_in(file)])
-        left_out += file.left_out if own or file.left_out else [LeftOut(str(each), "files that hold no annotations")]
+        left_out += file.left_out
+        others += [] if own or file.left_out else [each]
+        companions |= file.companions
         file.forget()
+    left_out += [LeftOut(str(each), "files that hold no annotations") for each in others if each not in companions]
     marks = _of_chosen_tiers(path, marks, options.tiers)
     for mark in marks:
         mark.edges()  # A fault of the file is told whether or not its video is there.

@@ -6,7 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -21,7 +21,7 @@ from toolkit.loader.sources.walk import entries
 
 _MEDIA = VIDEO_SUFFIXES | IMAGE_SUFFIXES
 _DEEPEST, _MOST_FILES = 5, 2_000_000
-_FOR_VIDEOS = re.compile("video|clip|media|movie|recording|footage|image", re.IGNORECASE)
+FOR_VIDEOS = re.compile("video|clip|media|movie|recording|footage|image", re.IGNORECASE)
 # Label Studio puts a random prefix on an upload, and ActivityNet's files have `v_` before the id, or lack it.
 _PREFIX = re.compile(r"^(?:[0-9a-f]{8}-|v_)")
 
@@ -78,7 +78,7 @@ class Videos:
     def _far(self) -> dict[str, list[str]]:
         with suppress(DataError):
             folders, files = entries(self.home.absolute().parent)
-            sisters = [folder for folder in folders if _FOR_VIDEOS.search(os.path.basename(folder))]
+            sisters = [folder for folder in folders if FOR_VIDEOS.search(os.path.basename(folder))]
             return _by_key(iter([*files, *files_under(sisters)]))
         return {}
 
@@ -86,7 +86,7 @@ class Videos:
 def as_path(name: str) -> str:
     """Of a URL, or a path from any system."""
     if re.match(r"\w{2,}:/|/data/(upload|local-files)/", name):
-        name = unquote(re.sub(r"^.*[?&]d=|^file:|^\w+://[^/]*|\?.*$", "", name))
+        name = unquote(re.sub(r"^.*[?&]d=|^file:/*(?=/)|^\w+://[^/]*|\?.*$", "", name))
     return name.replace("\\", "/")
 
 
@@ -119,13 +119,10 @@ def _likeness(written: str, path: str, file: Path) -> tuple[int, ...]:
     """The same kind of file, then the most folders in common, then the same name, then the nearest to `file`."""
     wanted, own = (Path(canonical(each)) for each in (written, path))
     same_kind = (wanted.suffix.lower() in IMAGE_SUFFIXES) == (own.suffix.lower() in IMAGE_SUFFIXES)
-    folders = os.path.commonprefix([wanted.parent.parts[::-1], own.parent.parts[::-1]])
-    near = os.path.commonprefix([file.absolute().parent.parts, own.absolute().parts])
-    return (
-        same_kind,
-        len(folders),
-        wanted.name == own.name,
-        wanted.stem == own.stem,
-        len(near),
-        own.parent == file.parent,
-    )
+    folders = _in_common(wanted.parent.parts[::-1], own.parent.parts[::-1])
+    near = _in_common(file.absolute().parent.parts, own.absolute().parts)
+    return same_kind, folders, wanted.name == own.name, wanted.stem == own.stem, near, own.parent == file.parent
+
+
+def _in_common(one: Sequence[str], other: Sequence[str]) -> int:
+    return sum(1 for _ in takewhile(bool, map(str.__eq__, one, other)))
