@@ -45,6 +45,7 @@ parity: $(VENV)/.product
 bench: $(VENV)/.baselines
 	$(BIN)/python benchmarks/loading.py
 	$(BIN)/python benchmarks/startup.py
+	$(BIN)/python benchmarks/events.py
 	$(BIN)/python benchmarks/training.py
 
 bench-multigrid: $(VENV)/.product

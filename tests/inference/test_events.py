@@ -1,5 +1,7 @@
 import shutil
 from datetime import datetime
+from itertools import groupby
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,7 +10,9 @@ from PIL import Image
 from toolkit import ConfigError, DataError, Predictor, VideoReader, WeightsError
 from toolkit.inference.event_rules import Rule, untuned
 from toolkit.inference.events import Event, Scored, time_shares, with_events
+from toolkit.inference.watcher import Watcher
 from toolkit.loader.media.display import Display
+from toolkit.loader.media.streams import open_stream
 from toolkit.modeling.weights.files import amend_metadata
 from toolkit.runs.calibration import EventSettings
 from toolkit.target import BACKGROUND, Target
@@ -136,6 +140,34 @@ def test_large_frames_are_converted_once_and_small(predictor, tmp_path, monkeypa
     monkeypatch.setattr(Display, "show", lambda *given: sizes.append(given[2]) or show(*given))
     assert list(predictor.events(path, 1, 0.2))
     assert len(sizes) == 20 and max(sizes)[0] <= 64
+
+
+class Brightness:
+    """A model that works by moments of half a second, and takes a bright one for the first class."""
+
+    step, rate, lag = 0.5, 4, 0
+
+    def __init__(self):
+        self.described = []
+
+    def frame_size(self, size):
+        return size
+
+    def follow(self, frames, lock):
+        for moment, own in groupby(frames, lambda frame: frame.time // self.step):
+            self.described.append(moment)
+            yield moment * self.step, np.array(SURE["a" if next(own).pixels.any() else "."])
+
+
+def test_moments_are_described_once_however_many_windows_cover_them():
+    model = Brightness()
+    watcher = Watcher(SimpleNamespace(pipeline=SimpleNamespace(by_moment=model)), model)
+    frames = [np.full((4, 4, 3), 16 <= number < 32, np.uint8) for number in range(48)]
+    windows = list(watcher.scores(open_stream(frames, fps=8), 2, 0.5))
+    assert model.described == list(range(12))
+    assert [window.start for window in windows] == [at / 2 for at in range(9)]
+    assert [window.probabilities[0] for window in windows[:5]] == pytest.approx(np.linspace(0.1, 0.8, 5))
+    assert ended(watcher.scores(open_stream(frames, fps=8), 0.5, 0.5), rule(window=0.5, step=0.5)) == [("a", 2, 4)]
 
 
 def test_the_window_is_the_models_own_or_a_stated_fallback(weights, caplog, tmp_path):

@@ -8,17 +8,23 @@ from functools import cached_property
 import numpy as np
 
 from toolkit.errors import WeightsError
+from toolkit.loader.pipeline.by_moment import MomentOp
 from toolkit.runs.calibration import EventSettings
 from toolkit.target import BACKGROUND, Target
 
-_SHORTEST_STEP = 0.25
+_STEPS_A_WINDOW, _SHORTEST_STEP = 4, 0.25
 _MOST_REACH = 100
 
 
-def untuned(window: float, step: float | None = None) -> EventSettings:
+def untuned(window: float, step: float | None = None, shortest_step: float = _SHORTEST_STEP) -> EventSettings:
     """Each window is averaged with its two neighbours, which outvote what one sees where two actions meet."""
-    step = step or min(max(window / 2, _SHORTEST_STEP), window)
+    step = step or round(min(max(window / _STEPS_A_WINDOW, shortest_step), window), 6)
     return EventSettings(window=window, step=step, smoothing=step if step < window else 0, shortest=window / 2)
+
+
+def lag_of(op: MomentOp | None) -> float:
+    """A window of moments is complete once the next moment has come."""
+    return op.lag + op.step if op else 0.0
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from copy import copy
 from typing import Any, Protocol, cast, runtime_checkable
 
 import numpy as np
@@ -14,9 +15,10 @@ from toolkit.inference.preprocessing import Preprocessing
 from toolkit.loader.media.addresses import is_address
 from toolkit.loader.media.excerpt import Excerpt
 from toolkit.loader.media.images import frames_of
+from toolkit.loader.media.record import Record
 from toolkit.loader.media.source import ArraySource, FrameSource, VideoSource
 from toolkit.loader.media.stream import FrameStream
-from toolkit.loader.media.streams import open_stream
+from toolkit.loader.media.streams import SourceStream, open_stream
 from toolkit.loader.media.video import VideoReader
 from toolkit.runs.description import Location
 
@@ -27,6 +29,17 @@ Recording = Input | FrameStream
 @runtime_checkable
 class _Stream(Protocol):
     def backlog(self) -> float: ...
+
+
+class RecordStream(SourceStream):
+    """Its frames are only drawings, so a model is given stretches of the `record`."""
+
+    def __init__(self, record: FrameSource) -> None:
+        super().__init__(record)
+        self.record = record
+
+    def excerpt(self, frames: range) -> FrameSource:
+        return Excerpt(self.record, frames, self.record.read)
 
 
 def only_flows(source: Recording) -> bool:
@@ -52,7 +65,7 @@ def as_stream(source: Recording, fps: float | None, preprocessing: Preprocessing
         yield open_stream(map(_pixels, cast(Iterable, source)), fps)
     else:
         with as_source(source, fps, preprocessing) as opened:
-            yield open_stream(opened)
+            yield RecordStream(opened) if isinstance(opened, Record) else open_stream(opened)
 
 
 @contextmanager
@@ -61,7 +74,7 @@ def as_source(source: Recording, fps: float | None, preprocessing: Preprocessing
         if isinstance(opened, VideoSource):
             _refuse_fps(fps)
         elif fps is not None:
-            opened = Excerpt(opened, range(len(opened)), opened.read)
+            opened = copy(opened) if isinstance(opened, Record) else Excerpt(opened, range(len(opened)), opened.read)
             opened.fps = _checked(fps)
         yield opened
 

@@ -1,22 +1,32 @@
 """Runs whole labelled recordings as --events does, on any number of ranks."""
 
 import logging
+from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from tqdm import tqdm
 
+from toolkit.config.node import Config
 from toolkit.errors import DataError
+from toolkit.inference.engine import Engine
+from toolkit.inference.evaluate import Evaluation, evaluate_batches
 from toolkit.inference.event_metrics import event_figures
 from toolkit.inference.event_rules import Rule
 from toolkit.inference.events import Event, Scored, with_events
 from toolkit.inference.opening import as_stream
 from toolkit.inference.watcher import Watcher
+from toolkit.loader.batch import Batch, Failure
+from toolkit.loader.dataset import Dataset
+from toolkit.loader.media.excerpt import SLACK
+from toolkit.loader.pipeline.inputs import Arrays, Inputs
 from toolkit.loader.sources.samples import Samples
 from toolkit.loader.sources.timelines import Timeline
 from toolkit.runs.calibration import EventSettings
 from toolkit.runtime import ranks, watchdog
 from toolkit.runtime.log import printable
+from toolkit.target import Target
 
 log = logging.getLogger(__name__)
 
@@ -39,9 +49,8 @@ def watch_recordings(watcher: Watcher, samples: Samples, settings: EventSettings
     """Every rank calls it and gets the same result."""
     assert samples.recordings
     timelines, rows = samples.recordings
-    rank, world_size = (ranks.rank(), ranks.world_size()) if ranks.in_group() else (0, 1)
-    own: dict[int, list[Scored]] = {place: [] for place in range(rank, len(timelines), world_size)}
-    for place in tqdm(own, desc="recordings", leave=False, disable=True if rank else None):
+    own: dict[int, list[Scored]] = {place: [] for place in _own_share(len(timelines))}
+    for place in tqdm(own, desc="recordings", leave=False, disable=True if ranks.rank() else None):
         try:
             content = samples.reader.load(int(rows[place]))
             assert not isinstance(content, bytes), "only images come as bytes"
@@ -53,6 +62,38 @@ def watch_recordings(watcher: Watcher, samples: Samples, settings: EventSettings
             log.warning("The ranges in what cannot be read of a recording count as missed: %s", printable(error))
     windows = {place: found for part in ranks.gather(own) for place, found in part.items()}
     return [Watched(timeline, windows[place]) for place, timeline in enumerate(timelines)]
+
+
+class _Known:
+    """In place of a network, for samples that are their own probabilities."""
+
+    gives_probabilities = True
+
+    def scores(self, views: np.ndarray, inputs: Inputs) -> np.ndarray:
+        return views
+
+    features = scores
+
+
+def evaluate_ranges(cfg: Config, target: Target, dataset: Dataset, watched: Sequence[Watched]) -> Evaluation:
+    """What `evaluate` gives for a model that works by moments, from the moment in the middle of each range."""
+    samples, classes = dataset.samples, len(target.class_names)
+    assert samples.ranges is not None and samples.timeline_ids is not None
+    rows, failures = {}, []
+    for index in _own_share(len(samples)):
+        windows, middle = watched[samples.timeline_ids[index]].windows, samples.ranges[index].mean() + SLACK
+        if windows and samples.ranges[index, 0] <= 2 * windows[-1].end - windows[-1].start:
+            place = bisect_right(windows, middle, key=lambda window: window.start)
+            rows[index] = windows[max(place - 1, 0)].probabilities
+        else:
+            failures.append(Failure(index, dataset.path(index), "the recording cannot be read as far as this range"))
+    indices, probabilities = np.array(list(rows), int), np.reshape(list(rows.values()), (-1, 1, classes))
+    batch = Batch(probabilities, dataset.labels[indices], indices, Arrays({"probabilities": (classes,)}), failures)
+    return evaluate_batches(Engine(_Known(), target, len(samples)), cfg, dataset, [batch], "test")
+
+
+def _own_share(count: int) -> range:
+    return range(ranks.rank(), count, ranks.world_size()) if ranks.in_group() else range(count)
 
 
 def evaluate_events(watched: Sequence[Watched], rule: Rule) -> EventEvaluation:

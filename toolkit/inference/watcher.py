@@ -12,22 +12,25 @@ import numpy as np
 
 from toolkit.errors import ConfigError, WeightsError
 from toolkit.inference.engine import Engine
-from toolkit.inference.event_rules import Rule, untuned
+from toolkit.inference.event_rules import Rule, lag_of, untuned
 from toolkit.inference.events import Scored
 from toolkit.inference.keeping_up import frames_kept, windows_kept
+from toolkit.inference.opening import RecordStream
 from toolkit.inference.preprocessing import Preprocessing
 from toolkit.inference.sliding import HeldFrames, Stretch, frames_of, slide
-from toolkit.inference.windows import check_window
+from toolkit.inference.windows import check_window, windows_of
 from toolkit.loader.media.excerpt import SLACK
 from toolkit.loader.media.source import FrameSource
 from toolkit.loader.media.stream import Frame, FrameStream
 from toolkit.loader.pipeline.by_moment import MomentOp
-from toolkit.loader.pipeline.inputs import Inputs
+from toolkit.loader.pipeline.inputs import Arrays, Inputs
 from toolkit.runs.calibration import EventSettings
 
 log = logging.getLogger(__name__)
 
 _FALLBACK_WINDOW, _IMAGE_WINDOW = 2.0, 1.0
+# A no-config model of clips describes each window afresh, and should keep up with a camera on one core.
+_STEP_WITH_DESCRIPTORS, _STEP_WITH_NETWORKS = 0.5, 1.0
 _MOST_BYTES_HELD = 2**29
 _USUAL_FPS, _MOST_FPS, _MOST_FRAMES_PLANNED = 30, 240, 10_000
 
@@ -65,7 +68,11 @@ class Watcher:
         """The stored settings with these changes, or the defaults for a model that was trained on clips."""
         check_window(window, stride)
         if (stored := self.engine.calibration.events) is None:
-            return untuned(window or self.default_window, stride)
+            length, inputs = window or self.default_window, self.preprocessing.pipeline.inputs
+            if not isinstance(inputs, Arrays):
+                return untuned(length, stride)
+            has_pictures = any(len(shape) > 1 for shape in inputs.shapes.values())
+            return untuned(length, stride, _STEP_WITH_NETWORKS if has_pictures else _STEP_WITH_DESCRIPTORS)
         step = stride or (window * stored.step / stored.window if window and not self.moments else stored.step)
         length = window or (max(stored.window, step) if self.moments else stored.window)
         return stored.model_copy(update={"window": length, "step": step})
@@ -75,8 +82,7 @@ class Watcher:
         if alarm is not None and not alarm:
             raise ConfigError("alarm names no class. Leave it out to have the events of all classes.")
         target = self.engine.target.adjusted(threshold, [alarm] if isinstance(alarm, str) else alarm)
-        lag = self.moments.lag if self.moments else 0.0
-        return Rule.of(settings, target, self.threshold if threshold is None else threshold, lag)
+        return Rule.of(settings, target, self.threshold if threshold is None else threshold, lag_of(self.moments))
 
     def run(self, function: Callable[[np.ndarray, Inputs], np.ndarray], source: FrameSource) -> np.ndarray:
         """One of the engine's methods, on one clip."""
@@ -86,6 +92,10 @@ class Watcher:
 
     def scores(self, stream: FrameStream, window: float, step: float) -> Iterator[Scored]:
         """Each frame is decoded once, and for a model that works by moments also described once."""
+        if isinstance(stream, RecordStream):
+            for start, end, frames in windows_of(stream.record.times, stream.fps, window, step):
+                yield Scored(start, end, self.run(self.engine.probabilities, stream.excerpt(frames)))
+            return
         if op := self.moments:
             for stretch in slide(self._moments(stream, op), window, step, op.step):
                 yield _scored(stretch, np.mean([moment.pixels for moment in stretch.frames], axis=0))

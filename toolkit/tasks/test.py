@@ -12,7 +12,7 @@ from toolkit.exporting.compiled import fastest_engine
 from toolkit.inference.engine import Engine, open_engine
 from toolkit.inference.evaluate import Evaluation, evaluate
 from toolkit.inference.preprocessing import Preprocessing
-from toolkit.inference.recordings import EventEvaluation, evaluate_events, watch_recordings
+from toolkit.inference.recordings import EventEvaluation, evaluate_events, evaluate_ranges, watch_recordings
 from toolkit.inference.watcher import Watcher
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.splits import open_split
@@ -50,14 +50,11 @@ def test_model(cfg: Config, weights: Location) -> dict[str, Any]:
     if is_export(weights) and not (description.trained_on or {}).get("train"):
         _mind_unknown_training_data(cfg, printable(weights))
     dataset = open_split(cfg, "test", target, description.held_out_under(cfg))
-    opened = open_engine(weights, cfg, target)
-    engine = fastest_engine(opened, cfg.compile_test, len(dataset))
+    engine = open_engine(weights, cfg, target)
     ranks.join()
     with watchdog.watched():
-        evaluation = evaluate(engine, cfg, dataset, split="test")
+        evaluation, events = _evaluate(cfg, engine, dataset)
         evaluation.metrics["cautions"] = cautions_of_test(cfg, evaluation.predictions, description.trained_on)
-        if events := _test_events(cfg, opened, dataset):
-            evaluation.metrics.update(events.figures)
         if ranks.rank() == 0:
             _publish(cfg, dataset, evaluation, events, str(weights), description)
             log.info("The metrics, predictions and report are in %s.", keep_with_their_run(run, set_aside))
@@ -68,12 +65,20 @@ def test_model(cfg: Config, weights: Location) -> dict[str, Any]:
 test_model.__test__ = False  # type: ignore[attr-defined]
 
 
-def _test_events(cfg: Config, engine: Engine, dataset: Dataset) -> EventEvaluation | None:
+def _evaluate(cfg: Config, engine: Engine, dataset: Dataset) -> tuple[Evaluation, EventEvaluation | None]:
+    for_clips = fastest_engine(engine, cfg.compile_test, len(dataset))
     if not dataset.samples.timelines():
-        return None
+        return evaluate(for_clips, cfg, dataset, split="test"), None
     watcher = Watcher(Preprocessing(cfg), engine, threshold=alarm_keys(cfg).threshold)
-    settings = watcher.settings()
-    return evaluate_events(watch_recordings(watcher, dataset.samples, settings), watcher.rule(settings))
+    rule = watcher.rule(watcher.settings())
+    watched = watch_recordings(watcher, dataset.samples, rule.settings)
+    if watcher.moments:
+        evaluation = evaluate_ranges(cfg, engine.target, dataset, watched)
+    else:
+        evaluation = evaluate(for_clips, cfg, dataset, split="test")
+    events = evaluate_events(watched, rule)
+    evaluation.metrics.update(events.figures)
+    return evaluation, events
 
 
 def _mind_unknown_training_data(cfg: Config, export: str) -> None:

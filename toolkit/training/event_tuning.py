@@ -13,7 +13,7 @@ from toolkit.config.alarm_keys import AlarmKeys, alarm_keys
 from toolkit.config.node import Config
 from toolkit.errors import DataError
 from toolkit.inference.engine import Engine
-from toolkit.inference.event_rules import Rule, untuned
+from toolkit.inference.event_rules import Rule, lag_of, untuned
 from toolkit.inference.events import Scored
 from toolkit.inference.preprocessing import Preprocessing
 from toolkit.inference.recordings import Watched, evaluate_events, watch_recordings
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 OutOfFold = Sequence[tuple[Timeline, np.ndarray, np.ndarray]]
 """For each recording, the starts of its moments and their probabilities from a fit that left it out."""
 
-_LONGEST_WINDOW, _STEPS_A_WINDOW, _SHORTEST_STEP = 30.0, 4, 0.1
+_SHORTEST_WINDOW, _LONGEST_WINDOW = 0.1, 30.0
 _FEWEST_TO_SPARE_FROM, _MOST_SECONDS_SPARED = 4, 5 * 3600
 _FEWEST_RANGES = 3
 
@@ -83,7 +83,7 @@ def tune_on_spared(cfg: Config, train: Dataset, spared: Samples, engine_for: Cal
 
 
 def tune_out_of_fold(cfg: Config, target: Target, train: Dataset, scored: OutOfFold) -> Tuned:
-    step = _from_ranges(train).step if scored else 0.0
+    step = _from_ranges(train).step
     watched = [
         Watched(timeline, [Scored(at, at + step, row) for at, row in zip(starts.tolist(), rows, strict=True)])
         for timeline, starts, rows in scored
@@ -98,7 +98,7 @@ def tune(cfg: Config, target: Target, train: Dataset, watched: Sequence[Watched]
     chosen = target.adjusted(alarms=keys.classes)
     alarms = np.flatnonzero(chosen.is_alarm).tolist() if keys.classes or asks_for_a_rate(keys) else None
     settings = _from_ranges(train).model_copy(update={"alarms": alarms})
-    rule = Rule.of(settings, chosen, lag=op.lag if op else 0)
+    rule = Rule.of(settings, chosen, lag=lag_of(op))
     ranges = sum(rule.told[span.label] for each in watched if each.windows for span in each.timeline.spans)
     if ranges < (1 if asks_for_a_rate(keys) else _FEWEST_RANGES):
         wish = ", and --recall or --false_alarms had no effect" if asks_for_a_rate(keys) else ""
@@ -112,9 +112,9 @@ def tune(cfg: Config, target: Target, train: Dataset, watched: Sequence[Watched]
 def _from_ranges(train: Dataset) -> EventSettings:
     if op := train.pipeline.by_moment:
         return EventSettings(window=op.step, step=op.step, smoothing=2 * op.step, shortest=2 * op.step)
-    window = round(min(max(typical_seconds(train.samples.timelines() or []), _SHORTEST_STEP), _LONGEST_WINDOW), 3)
-    step = round(max(window / _STEPS_A_WINDOW, _SHORTEST_STEP), 3)
-    return untuned(step if train.pipeline.frames == 1 else window, step)
+    window = round(min(max(typical_seconds(train.samples.timelines() or []), _SHORTEST_WINDOW), _LONGEST_WINDOW), 3)
+    settings = untuned(window)
+    return untuned(settings.step, settings.step) if train.pipeline.frames == 1 else settings
 
 
 def _spared(samples: Samples, timelines: list[Timeline], seed: int) -> list[int]:
