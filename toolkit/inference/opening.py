@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from copy import copy
 from typing import Any, Protocol, cast, runtime_checkable
@@ -22,7 +22,7 @@ from toolkit.loader.media.streams import SourceStream, open_stream
 from toolkit.loader.media.video import VideoReader
 from toolkit.runs.description import Location
 
-Input = Location | np.ndarray | Image | Iterable[np.ndarray] | Iterable[Image] | FrameSource | VideoReader
+Input = Location | np.ndarray | Image | Iterable[np.ndarray] | Iterable[Image] | Mapping | FrameSource | VideoReader
 Recording = Input | FrameStream
 
 
@@ -47,7 +47,7 @@ def only_flows(source: Recording) -> bool:
     if isinstance(source, str | os.PathLike):
         return is_address(source)
     return isinstance(source, _Stream) or (
-        isinstance(source, Iterable) and not isinstance(source, np.ndarray | Sequence | dict)
+        isinstance(source, Iterable) and not isinstance(source, np.ndarray | Sequence | Mapping)
     )
 
 
@@ -88,6 +88,8 @@ def _opened(source: Any, preprocessing: Preprocessing) -> AbstractContextManager
         return nullcontext(VideoSource(source))
     if FrameSource in type(source).__mro__:
         return nullcontext(source)
+    if preprocessing.pipeline.reads:
+        return preprocessing.pipeline.source_of(source)
     if isinstance(source, Iterable) and only_flows(source):
         source = [np.array(_pixels(frame)) for frame in source]
     images = source if isinstance(source, list | tuple) else [source]

@@ -69,7 +69,7 @@ class Watcher:
         check_window(window, stride)
         if (stored := self.engine.calibration.events) is None:
             length, inputs = window or self.default_window, self.preprocessing.pipeline.inputs
-            if not isinstance(inputs, Arrays):
+            if self.preprocessing.pipeline.reads or not isinstance(inputs, Arrays):
                 return untuned(length, stride)
             has_pictures = any(len(shape) > 1 for shape in inputs.shapes.values())
             return untuned(length, stride, _STEP_WITH_NETWORKS if has_pictures else _STEP_WITH_DESCRIPTORS)

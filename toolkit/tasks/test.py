@@ -13,12 +13,14 @@ from toolkit.inference.engine import Engine, open_engine
 from toolkit.inference.evaluate import Evaluation, evaluate
 from toolkit.inference.preprocessing import Preprocessing
 from toolkit.inference.recordings import EventEvaluation, evaluate_events, evaluate_ranges, watch_recordings
+from toolkit.inference.submission import write_submission
 from toolkit.inference.watcher import Watcher
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.splits import open_split
 from toolkit.registry import TASKS
 from toolkit.report.of_test import cautions_of_test, write_test_report
 from toolkit.report.results import write_results
+from toolkit.runs.as_trained import as_trained
 from toolkit.runs.description import Description, Location
 from toolkit.runs.exports import describe, is_export
 from toolkit.runs.tested import TEST_RESULTS, earlier_runs, keep_with_their_run
@@ -42,7 +44,7 @@ def test_model(cfg: Config, weights: Location) -> dict[str, Any]:
     """
     if not weights:
         raise ConfigError("Testing needs trained weights. Give them with -w FILE.")
-    cfg = checked(cfg)
+    cfg = as_trained(checked(cfg), weights)
     start_logging(cfg.log_level)
     set_aside = earlier_runs(run := Path(cfg.output_dir))
     description = describe(weights)
@@ -52,6 +54,8 @@ def test_model(cfg: Config, weights: Location) -> dict[str, Any]:
     dataset = open_split(cfg, "test", target, description.held_out_under(cfg))
     engine = open_engine(weights, cfg, target)
     ranks.join()
+    if not dataset.labelled:
+        return write_submission(fastest_engine(engine, cfg.compile_test, len(dataset)), cfg, dataset)
     with watchdog.watched():
         evaluation, events = _evaluate(cfg, engine, dataset)
         evaluation.metrics["cautions"] = cautions_of_test(cfg, evaluation.predictions, description.trained_on)
