@@ -139,6 +139,9 @@ def test_a_test_scores_the_events_that_predicting_gives(run, capsys):
     assert metrics["time_accuracy"] == pytest.approx(right / 8) and right > 6
     assert (metrics["event_f1"], metrics["false_alarms_per_hour"]) == (1, 0)
     assert 0 < metrics["alarm_delay"] < 4
+    assert "event_f1 1.0000 (at an overlap of 0.3" in capsys.readouterr().out
+    page = (run.folder / "test" / "report.html").read_text()
+    assert page.count('class="recording"') == 2 and "<green>" not in page and "could not be drawn" not in page
 
 
 @pytest.mark.slow

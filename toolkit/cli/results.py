@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
+from toolkit.cli.event_results import event_lines
 from toolkit.inference.evaluate import headline_metrics
 from toolkit.metrics.accuracy import confidence_interval
 from toolkit.runs.result import Result
@@ -42,7 +43,9 @@ def of_test(metrics: dict[str, Any]) -> list[str]:
     details = _class_table(rows, _OF_ONE_LABEL if "top1" in metrics else _OF_SEVERAL)
     if thresholds := metrics.get("thresholds"):
         details += ["", "At the thresholds:", *_class_table(thresholds, _OF_THRESHOLDS)]
-    return [*details, "", *_failures(metrics["unreadable"]), *_totals(metrics), *_cautions(metrics["cautions"])]
+    events = event_lines(metrics, "Whole recordings, as --events runs them") if "events" in metrics else []
+    details += ["", *_failures(metrics["unreadable"])]
+    return [*details, *_totals(metrics), *events, *_cautions(metrics["cautions"])]
 
 
 def _scores(result: Result) -> list[str]:
@@ -62,6 +65,9 @@ def _scores(result: Result) -> list[str]:
     if result.thresholds:
         lines.append(f"Thresholds, and what they do in {'cross-validation' if estimate else 'validation'}:")
         lines += [f"  {line}" for line in _class_table(result.thresholds, _OF_THRESHOLDS)]
+    if result.events:
+        lines += event_lines(result.events, "Events, on the held-out recordings that they were tuned on")
+        lines.append("  Tuning flatters these figures. --test gives them for other recordings.")
     return lines
 
 

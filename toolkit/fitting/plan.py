@@ -40,7 +40,7 @@ class Plan:
             digest_of(float(budget), ladder, digest_of_code()),
             len(gathering.train) + validation,
         )
-        self._classes = np.count_nonzero(class_counts(gathering.train.labels))
+        self._classes = int(np.count_nonzero(class_counts(gathering.train.labels)))
         self._repeated = False
 
     def gather(self) -> Comparison:

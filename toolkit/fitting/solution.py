@@ -110,4 +110,4 @@ def _calibrated(scores: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> tu
         return Scaling(np.where(known, fitted.scale, scale), np.where(known, fitted.bias, halfway)), loss
     judged = np.flatnonzero(learnable(labels, folds))[:_MOST_CALIBRATED]
     scale, loss = calibration(scores[judged], labels[judged]) if len(judged) else (UNCALIBRATED, np.inf)
-    return Scaling(np.float32([scale]), np.float32([0])), loss
+    return Scaling(np.array(scale, np.float32), np.zeros((), np.float32)), loss

@@ -12,6 +12,7 @@ from tqdm import tqdm
 from toolkit.config.node import Config
 from toolkit.errors import DataError, JobError, WeightsError
 from toolkit.inference.engine import FEWEST_VIEWS_AT_ONCE, Engine
+from toolkit.inference.event_metrics import EVENT_FIGURES
 from toolkit.loader.batch import Batch, Failure
 from toolkit.loader.build import build_dataloader
 from toolkit.loader.dataset import Dataset
@@ -74,7 +75,7 @@ def headline_metrics(metrics: dict[str, Any]) -> dict[str, float]:
     return {
         name: value
         for name, value in numbers.items()
-        if name not in ("samples", "top1" if "top1" in numbers else "map")
+        if name not in (*EVENT_FIGURES, "samples", "top1" if "top1" in numbers else "map")
     }
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from toolkit.config.data_keys import COPIED_TO_SPLITS, VIEW_KEYS
 from toolkit.config.node import Config
 from toolkit.inference.evaluate import Evaluation
+from toolkit.inference.recordings import EventEvaluation
 from toolkit.loader.dataset import Dataset
 from toolkit.metrics.predictions import Outcomes
 from toolkit.report.advice import Standing, advice_part
@@ -25,6 +26,7 @@ from toolkit.report.sections import (
     unreadable_part,
 )
 from toolkit.report.strips import Gallery
+from toolkit.report.timelines import event_parts
 from toolkit.runs.folder import read_history
 
 # The keys of a split that say how its samples are read or generated, and not which ones they are.
@@ -38,6 +40,7 @@ def write_test_report(
     evaluation: Evaluation,
     weights: str = "",
     trained_on: Mapping[str, Any] | None = None,
+    events: EventEvaluation | None = None,
 ) -> None:
     """`trained_on` is the DATASET section of the weights' own run. Raises OSError if the page cannot be written."""
 
@@ -53,6 +56,7 @@ def write_test_report(
     standing = Standing(predictions, "this test", groups, len(evaluation.failures), reused=reused)
     parts: list[Part] = [
         partial(cautions_part, cautions_of_test(cfg, predictions, trained_on)),
+        *event_parts(events),
         headline,
         partial(advice_part, standing),
         partial(unreadable_part, evaluation.failures, "test"),

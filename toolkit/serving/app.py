@@ -49,6 +49,7 @@ class WindowPrediction(BaseModel):
     start: float
     end: float
     top: list[ClassScore]
+    labels: list[str] | None = None
 
 
 class Frame(BaseModel):
@@ -59,6 +60,7 @@ class Frame(BaseModel):
 class Prediction(BaseModel):
     path: str
     top: list[ClassScore]
+    labels: list[str] | None = None
     windows: list[WindowPrediction] | None = None
     frames: list[Frame] | None = None
 

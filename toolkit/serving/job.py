@@ -58,7 +58,7 @@ class Job:
                     answer["windows"] = self._windows(source, window, asked.stride)
             if asked.frames:
                 answer["frames"] = list(self._while_wanted(previews(source, asked.frames)))
-            return {"top": self.predictor.predict(source, asked.topk), **answer}
+            return self.predictor.answer(source, asked.topk) | answer
 
     def _windows(self, video: FrameSource, window: float, stride: float | None) -> list[dict[str, Any]]:
         if stride and window / stride > self.limits.overlap:  # Each open window holds its own frames.

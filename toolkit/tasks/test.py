@@ -109,7 +109,7 @@ def _publish(
         for name in TEST_RESULTS:  # However this ends, nothing of an earlier model stays beside the new results.
             Path(cfg.output_dir, name).unlink(missing_ok=True)
         write_results(Path(cfg.output_dir, "test"), dataset, evaluation)
-        write_test_report(cfg, dataset, evaluation, weights, description.trained_on)
+        write_test_report(cfg, dataset, evaluation, weights, description.trained_on, events)
     except OSError as error:
         raise JobError(
             f"Could not write {error.filename}: {error.strerror}. Choose another folder: -o output_dir=DIR."

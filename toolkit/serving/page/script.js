@@ -69,6 +69,7 @@ async function classify() {
   showError("");
   byId("result").hidden = false;
   byId("top").replaceChildren();
+  byId("labels").hidden = true;
   byId("status").textContent = "Classifying…";
   try {
     showAnswer(await upload(signal));
@@ -89,6 +90,8 @@ function showAnswer(answer) {
   const ids = leaders.map((entry) => entry.id);
   const colourOf = (entry) => COLOURS.at(ids.indexOf(entry.id));
   byId("top").replaceChildren(...answer.top.map((entry) => classRow(entry, colourOf(entry))));
+  byId("labels").hidden = !answer.labels;
+  byId("labels").textContent = `Labels: ${answer.labels?.join(", ") || "none"}`;
   byId("timeline").hidden = !windows.length;
   if (!windows.length) return;
   byId("names").replaceChildren(...leaders.map((entry) => element("div", "name", entry.name)));
