@@ -10,6 +10,7 @@ import numpy as np
 
 from toolkit.inference.evaluate import Evaluation
 from toolkit.loader.dataset import Dataset
+from toolkit.loader.media.source import ArraySource
 from toolkit.loader.pipeline.build import build_pipeline
 from toolkit.loader.pipeline.inputs import Arrays
 from toolkit.loader.sources.samples import Reader, Samples
@@ -53,7 +54,9 @@ def dataset_of(names, samples, frames=8, stages=_PIXELS, groups=None, path="clip
     reader.load = lambda index: np.full((frames, 32, 32, 3), index % 256, np.uint8)
     reader.path = lambda index: path.format(name=names[labels[index]], index=index)
     reader.groups = groups and list(groups)
-    pipeline = build_pipeline(stages) if stages else SimpleNamespace(inputs=Arrays({"edges": (4,)}))
+    pipeline = (
+        build_pipeline(stages) if stages else SimpleNamespace(inputs=Arrays({"edges": (4,)}), source_of=ArraySource)
+    )
     return Dataset(Samples(reader, np.arange(samples), labels, list(names)), pipeline)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from toolkit.loader.mix import Blend
 from toolkit.loader.pipeline.inputs import Inputs
+from toolkit.runtime.transfer import to_device
 
 if TYPE_CHECKING:
     from paddle import Tensor
@@ -54,28 +55,26 @@ class Batch:
 
         A sample's views follow each other in time, as in `dataset[i]`. SlowFast's are rows of their own.
         """
-        import paddle
 
         views = self.pixels.shape[1] if self.inputs.stacks_views else 1
-        clips = paddle.to_tensor(self._as_clips(views))
+        clips = to_device(self._as_clips(views))
         labels = np.repeat(self.labels, views, axis=0)
         labels = labels[:, None] if labels.ndim == 1 else labels.astype(np.float32)
         if self.blend is None:
-            return [*self.inputs.tensors(clips), paddle.to_tensor(labels)]
+            return [*self.inputs.tensors(clips), to_device(labels)]
         partners = (self.blend.partners[:, None] * views + np.arange(views)).ravel()
         mixed = replace(self.blend, partners=partners).apply(clips)
         weights = np.full((len(labels), 1), self.blend.weight, np.float32)
-        return [*self.inputs.tensors(mixed), *map(paddle.to_tensor, (labels, labels[partners], weights))]
+        return [*self.inputs.tensors(mixed), *map(to_device, (labels, labels[partners], weights))]
 
     def view_chunks(self, size: int) -> Iterator[tuple[list["Tensor"], np.ndarray]]:
         """Unmixed model inputs of at most `size` single views, each time with the batch row of every view."""
-        import paddle
 
         clips = self._as_clips(self.pixels.shape[1])
         rows = np.repeat(np.arange(len(self)), self.pixels.shape[1])
         for start in range(0, len(rows), max(size, 1)):
             chunk = slice(start, start + size)
-            yield self.inputs.tensors(paddle.to_tensor(clips[chunk])), rows[chunk]
+            yield self.inputs.tensors(to_device(clips[chunk])), rows[chunk]
 
     def padded(self) -> "Batch":
         """This batch, or one blank sample that counts for nothing, so that an idle rank still joins collectives."""

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from toolkit.registry import PIPELINES
+from toolkit.runtime.transfer import to_device
 
 if TYPE_CHECKING:
     from paddle import Tensor
@@ -26,12 +27,12 @@ class Blend:
         import paddle
 
         own = clips.astype("float32")
-        other = paddle.index_select(own, paddle.to_tensor(self.partners))
+        other = paddle.index_select(own, to_device(self.partners))
         if self.patch is None:
             return own * self.weight + other * (1 - self.weight)
         inside = np.zeros((*clips.shape[2:4], 1), bool)
         inside[self.patch] = True
-        return paddle.where(paddle.to_tensor(inside), other, own)
+        return paddle.where(to_device(inside), other, own)
 
 
 @runtime_checkable

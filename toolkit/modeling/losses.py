@@ -11,6 +11,7 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from toolkit.errors import ConfigError, DataError
 from toolkit.modeling.layers import ACTIVATIONS
 from toolkit.registry import LOSSES
+from toolkit.runtime.transfer import to_device
 
 _LOWEST_SCORE = -1e6
 
@@ -133,7 +134,7 @@ def _by_class(key: str, weights: list[float] | None, classes: int) -> Tensor | f
         return 1.0
     if len(weights) != classes:
         raise ConfigError(f"{key} has {len(weights)} numbers; give one for each of the {classes} classes.")
-    return paddle.to_tensor(weights, dtype="float32")
+    return to_device(weights, dtype="float32")
 
 
 @LOSSES.register()
