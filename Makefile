@@ -41,6 +41,7 @@ test-floors: $(FLOORS)/.installed
 
 parity: $(VENV)/.product
 	$(BIN)/python $(SHARED)/paddlevideo/parity.py
+	$(BIN)/python $(SHARED)/paddlevideo/non_rgb/parity.py
 
 bench: $(VENV)/.baselines
 	$(BIN)/python benchmarks/loading.py

@@ -124,6 +124,7 @@ def _backbone(cfg):
         return {"width_per_group": 8}, 0
     if "blocks" in taken:
         groups = {"groups": 2, "group_width": 4} if cfg.name == "ResNeXt" else {}
+        groups |= {"non_local_stages": [2]} if "non_local_stages" in taken else {}
         depth = cfg.get("depth", cfg.get("layers", 50))
         frozen = min(cfg.get("frozen_stages", 0), 1)
         return {"width": 8, "blocks": [1, 1], "frozen_stages": frozen, **groups}, 64 if depth >= 50 else 16

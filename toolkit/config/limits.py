@@ -9,11 +9,13 @@ from toolkit.registry import place
 _KEYS_BY_LIMIT = {
     16: "scale",
     100: "mlp_ratio epoch_factor fusion_conv_channel_ratio",
-    256: "depth depths blocks patch_size window_size fusion_kernel_sz spatial_strides pool_size_ratio alpha beta",
+    256: "depth depths blocks stage_blocks patch_size window_size fusion_kernel_sz spatial_strides "
+    "pool_size_ratio alpha beta",
     1024: "groups num_groups group_width width_per_group num_heads in_chans input_channel_num inplanes "
+    "base_channel base_channels vertex_nums num_person "
     "num_workers valid_num_workers test_num_workers num_ensemble_views num_spatial_crops",
     16_384: "width height size embed_dim hidden_dim class_expand img_size crop_size short_size target_size "
-    "frames num_frames num_seg seglen scenes moments",
+    "embedding_size lstm_size feature_dims frames num_frames num_seg seglen scenes moments",
     1_000_000: "epochs num_classes class_num in_channels batch_size valid_batch_size test_batch_size "
     "global_batch_size num_iters_preciseBN EVAL_FREQ",
     100_000_000: "samples epoch_size",

@@ -11,6 +11,7 @@ from toolkit.config.node import Config, copied
 from toolkit.config.overrides import apply_overrides
 from toolkit.config.read import read_config
 from toolkit.config.sampling import AS_PADDLEVIDEO, state_sampling
+from toolkit.config.skeletons import state_what_the_model_takes
 from toolkit.config.unsupported import refuse_other_jobs
 from toolkit.config.validate import validate
 from toolkit.config.write import config_text
@@ -48,6 +49,7 @@ def checked(given: Mapping[str, Any], overrides: Iterable[str] | None = None) ->
     refuse_other_jobs(cfg)
     if cfg.get("DATASET") is None:
         cfg.DATASET = Config()
+    state_what_the_model_takes(cfg)
     validate(cfg, split_keys=("test_mode", *COPIED_TO_SPLITS))
     state_sampling(cfg, AS_PADDLEVIDEO)
     if "output_dir" not in cfg:

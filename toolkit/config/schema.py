@@ -12,7 +12,7 @@ from toolkit.config.training_keys import TrainingKeys
 
 class StageKeys(Section):
     decode: dict[str, Any] | None = None
-    sample: dict[str, Any] | None = None
+    sample: dict[str, Any] | list[Any] | None = None
     decode_sampler: dict[str, Any] | None = None
     transform: list[Any] | None = None
 

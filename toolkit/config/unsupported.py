@@ -1,14 +1,12 @@
-"""PaddleVideo's configs for other jobs than classifying RGB clips, refused by name."""
+"""PaddleVideo's configs for other jobs than classifying whole clips, refused by name."""
 
 from toolkit.config.node import Config, section_at
 from toolkit.errors import ConfigError
 from toolkit.registry import BACKBONES, DATASETS, RECOGNIZERS, place
 
 _JOBS = {
-    "skeleton": "RecognizerGCN ResNet3dSlowOnly SkeletonDataset UCF101SkeletonDataset",
-    "feature": "Recognizer1D RecognizerAction FeatureDataset",
     "detection": "FastRCNN TwoStageDetector YOWOLocalizer AVADataset",
-    "temporal localization": "BMNLocalizer",
+    "temporal localization": "BMNLocalizer RecognizerAction",
     "segmentation": "MSTCN ASRF CFBI Manet TransNetV2Partitioner",
     "depth estimation": "DepthEstimator",
     "multimodal": "ActBert",
@@ -29,5 +27,5 @@ def refuse_other_jobs(cfg: Config) -> None:
         if name in _JOB_OF and name not in registry:
             raise ConfigError(
                 f"{place(node, key, where)}: {name} is unsupported. This is a {_JOB_OF[name]} config, "
-                "and Reelkit classifies RGB videos and images only."
+                "and Reelkit classifies videos, images, skeletons and features only."
             )

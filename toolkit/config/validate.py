@@ -112,12 +112,10 @@ def _pipeline_ops(stages: Config, where: str) -> Iterator[_Place]:
     for stage, step in stages.items():
         if isinstance(step, Config) and stage != "transform":
             yield _component(PIPELINES, step, f"{where}.{stage}")
-    transform = stages.get("transform")
-    for position, step in enumerate(transform if isinstance(transform, list) else ()):
-        at = f"{where}.transform.{position}"
-        if isinstance(step, str):
-            step = transform[position] = Config({step: None})  # type: ignore[index]
-        yield _transform_op(step, at, stages.source_of("transform"))
+        for position, op in enumerate(step if isinstance(step, list) and stage in ("sample", "transform") else ()):
+            if isinstance(op, str):
+                op = step[position] = Config({op: None})
+            yield _transform_op(op, f"{where}.{stage}.{position}", stages.source_of(stage))
 
 
 def _transform_op(step: Any, where: str, source: str | None) -> _Place:

@@ -11,6 +11,7 @@ from toolkit.loader.order import Step
 
 # For the stand-in of an empty batch, when the pipeline leaves the size to its sources.
 _BLANK_SIDE = 224
+_ADD_A_CROP = "add a crop, such as CenterCrop"
 
 
 class BatchBuffer:
@@ -42,9 +43,10 @@ class BatchBuffer:
                 self._pixels, self._first_row = np.empty((len(self.indices), *clip.shape), clip.dtype), row
             if clip.shape != self._pixels.shape[1:]:
                 this, first = (self.dataset.path(self.indices[place]) for place in (row, self._first_row))
+                remedy = "pad sequences, as AutoPadding does" if self.dataset.pipeline.reads else _ADD_A_CROP
                 raise ConfigError(
                     f"{this} gives a clip of shape {clip.shape}, but {first} one of {self._pixels.shape[1:]}. "
-                    "A batch needs one shape: add a crop, such as CenterCrop, or use a batch size of 1."
+                    f"A batch needs one shape: {remedy}, or use a batch size of 1."
                 )
             # A user's op may make floats of only some clips.
             self._pixels = self._pixels.astype(np.result_type(self._pixels, clip), copy=False)
@@ -64,4 +66,6 @@ class BatchBuffer:
     def _blank_shape(self) -> tuple[int, ...]:
         if shape := self.step.shape:
             return shape.frames, shape.crop, shape.crop, 3
+        if example := self.dataset.pipeline.example:
+            return self.dataset.pipeline.run(example(0), np.random.default_rng(0)).pixels.shape[1:]
         return tuple(side or _BLANK_SIDE for side in self.dataset.pipeline.view_shape)

@@ -1,16 +1,21 @@
 """Datasets and loaders from their config sections."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from toolkit.errors import ConfigError
 from toolkit.loader.caching import cache_for
-from toolkit.loader.dataset import Dataset
+from toolkit.loader.dataset import UNLABELLED, Dataset
 from toolkit.loader.loader import Loader
 from toolkit.loader.mix import Mix
 from toolkit.loader.order import Order
 from toolkit.loader.pipeline.build import build_pipeline, evaluation_views
+from toolkit.loader.pipeline.inputs import Arrays
 from toolkit.loader.sources.build import read_samples
+from toolkit.loader.sources.skeleton_files import SkeletonDataset
 from toolkit.registry import PIPELINES
 
 
@@ -35,6 +40,10 @@ def build_dataset(
     split = split or ("test" if test_mode else "train")
     pipeline = build_pipeline(stages, where=f"PIPELINE.{split}")
     samples = read_samples(source, f"DATASET.{split}", count_key)
+    if isinstance(samples.reader, SkeletonDataset) and not samples.reader.label_file:
+        if split != "test":
+            raise ConfigError(f"DATASET.{split}.label_path is missing. Only a test set may come without labels.")
+        samples = replace(samples, labels=np.full(len(samples), UNLABELLED))
     dataset = Dataset(samples, pipeline, source.get("seed") or 0, test_mode, evaluation_views(source))
     dataset.cache = cache_for(dataset, source)
     return dataset
@@ -72,6 +81,8 @@ def build_dataloader(
     """
     if batch_size < 1 or num_workers < 0:
         raise ConfigError(f"batch_size ({batch_size}) must be at least 1, and num_workers ({num_workers}) at least 0.")
+    if mix and isinstance(dataset.pipeline.inputs, Arrays):
+        raise ConfigError("MIX cannot blend features or descriptors. Remove it with -o MIX=null.")
     seed = dataset.seed if seed is None else seed
     order = Order(len(dataset), batch_size, shuffle, drop_last, rank, world_size, seed, epoch_size)
     return Loader(dataset, order, num_workers, build_mix(mix))

@@ -41,10 +41,8 @@ class Dataset:
         """The normalised inputs in the config's layout, then the label."""
         index = range(len(self))[index]
         clip = self.clip(index)
-        return (
-            *clip.inputs.item(clip.pixels),
-            self.labels[index] if self.samples.multi_label else self.labels[[index]],
-        )
+        label = self.labels[index].astype(np.float32) if self.samples.multi_label else self.labels[[index]]
+        return (*clip.inputs.item(clip.pixels), *([label] if self.labelled else []))
 
     @property
     def labels(self) -> np.ndarray:

@@ -71,7 +71,11 @@ class Backbone(Part, Protocol):
     """Gives another program's arrays under the backbone's own state keys."""
     starts_fresh: Callable[[str], bool] | None = None
     """Whether pretrained weights may lack a state key."""
+    derived: Sequence[str] = ()
+    """The state keys that it computes from its arguments, so that a file of weights may lack them."""
     out_channels: int | None = None
+    pathways: int = 2
+    """How many inputs it takes under Recognizer3D."""
     clean_activation_buffers: Callable[[], None] | None = None
     """Called before each clip under MoViNetRecognizerFrame."""
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import paddle
-from paddle import Tensor
+from paddle import Tensor, nn
 from paddle.nn import functional as F
 
 from toolkit.errors import ConfigError, suggest
 from toolkit.modeling.contract import as_backbone, as_head, clip_layers
 from toolkit.modeling.heads.base import MoViNetHead
-from toolkit.modeling.recognizer_base import Recognizer
-from toolkit.registry import RECOGNIZERS, place
+from toolkit.modeling.recognizer_base import Model, Recognizer
+from toolkit.registry import HEADS, RECOGNIZERS, place
 
 
 def _require_axes(x: Tensor, axes: str) -> None:
@@ -67,9 +67,11 @@ class Recognizer2D(Recognizer):
 
 @RECOGNIZERS.register()
 class Recognizer3D(Recognizer):
-    """SlowFast: takes two pathways of `[N, C, T, H, W]`."""
+    """Takes `[N, C, T, H, W]`: SlowFast's two pathways, or PoseC3D's one, which may have an axis of clips after N."""
 
-    input_count = 2
+    def _adopt(self, backbone: nn.Layer, head: nn.Layer) -> None:
+        super()._adopt(backbone, head)
+        self.input_count = as_backbone(backbone).pathways
 
     @property
     def returns_probabilities(self) -> bool:
@@ -79,10 +81,42 @@ class Recognizer3D(Recognizer):
         head = self.head.probabilities if self.returns_probabilities else self.head
         return self._classify(head, self.backbone(self._inputs(batch)))
 
-    def _inputs(self, batch: Sequence[Tensor]) -> list[Tensor]:
-        for pathway in batch[:2]:
+    def _inputs(self, batch: Sequence[Tensor]) -> Tensor | list[Tensor]:
+        pathways = list(batch[: self.input_count])
+        if self.input_count == 1 and batch[0].ndim == 6:
+            pathways = [batch[0].flatten(0, 1)]
+        for pathway in pathways:
             _require_axes(pathway, "N, C, T, H, W")
-        return list(batch[:2])
+        return pathways if self.input_count > 1 else pathways[0]
+
+
+@RECOGNIZERS.register()
+class RecognizerGCN(Recognizer):
+    """Takes skeletons `[N, coordinates, frames, joints, people]`."""
+
+    def _inputs(self, batch: Sequence[Tensor]) -> Tensor:
+        _require_axes(batch[0], "N, C, T, V, M")
+        return batch[0]
+
+
+@RECOGNIZERS.register()
+class Recognizer1D(Recognizer):
+    """A head alone, on the features, lengths and mask of a video's pictures and then of its sound."""
+
+    input_count = 6
+
+    def __init__(self, head: dict[str, Any]) -> None:
+        Model.__init__(self)
+        self._adopt(None, HEADS.build(head, where="MODEL.head"))
+
+    def forward_net(self, x: list[Tensor]) -> Tensor:
+        return self.head(x)
+
+    def _inputs(self, batch: Sequence[Tensor]) -> list[Tensor]:
+        return list(batch[: self.input_count])
+
+    def _check_inputs(self, batch: Sequence[Tensor]) -> None:
+        super()._check_inputs([x.astype("float32") if x.ndim == 1 else x for x in batch])  # Lengths may be integers.
 
 
 @RECOGNIZERS.register()

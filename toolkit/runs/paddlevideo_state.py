@@ -17,7 +17,8 @@ _SLOT = re.compile(
 
 def read_paddlevideo_state(weights: Path, optimizer: Path) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     """The weights by state key, and the optimizer's arrays as `<state key>/<slot>`."""
-    state_keys = {generated: key for key, generated in read_pickle(weights).get(_NAME_TABLE, {}).items()}
+    # An LSTM's weights have two keys each, and the optimizer knows them by the first.
+    state_keys = {generated: key for key, generated in reversed(read_pickle(weights).get(_NAME_TABLE, {}).items())}
     slots = {}
     for name, value in read_pickle(optimizer).items():
         if not (match := _SLOT.fullmatch(name)):

@@ -6,7 +6,13 @@ from pathlib import Path
 
 log = logging.getLogger(__name__)
 
-TEST_RESULTS = ("test/report.html", "test/metrics.json", "test/predictions.csv", "test/probabilities.csv")
+TEST_RESULTS = (
+    "test/report.html",
+    "test/metrics.json",
+    "test/predictions.csv",
+    "test/submission.csv",
+    "test/probabilities.csv",
+)
 
 
 def earlier_runs(run: Path) -> set[Path]:

@@ -137,6 +137,46 @@ class CustomWarmupPiecewiseDecay(WarmedUp):
 
 @SCHEDULES.register()
 @dataclass(kw_only=True)
+class CustomWarmupAdjustDecay(Schedule):
+    """`step_base_lr`, times `lr_decay_rate` at each boundary. Epoch n of the warm-up has n + 1 shares of it."""
+
+    step_base_lr: NonNegativeFloat
+    warmup_epochs: NonNegativeFloat
+    lr_decay_rate: PositiveFloat
+    boundaries: list[NonNegativeFloat]
+
+    def __post_init__(self) -> None:
+        _require_rising("boundaries", self.boundaries)
+
+    def rate(self, progress: float) -> float:
+        warming = progress < self.warmup_epochs
+        return self.step_base_lr * (progress + 1) / self.warmup_epochs if warming else self.decayed(progress)
+
+    def decayed(self, progress: float) -> float:
+        return self.step_base_lr * self.lr_decay_rate ** bisect_right(self.boundaries, progress)
+
+    def warmup(self) -> tuple[float, float]:
+        return self.rate(0), self.warmup_epochs
+
+    def drops(self) -> Sequence[float]:
+        return self.boundaries
+
+
+@SCHEDULES.register()
+@dataclass(kw_only=True)
+class CosineAnnealingDecay(Schedule):
+    """Falls to `eta_min` at epoch `T_max`, and like Paddle's own rises again after that."""
+
+    learning_rate: NonNegativeFloat
+    T_max: PositiveFloat
+    eta_min: NonNegativeFloat = 0
+
+    def decayed(self, progress: float) -> float:
+        return self.eta_min + (self.learning_rate - self.eta_min) * math.cos(math.pi * progress / self.T_max / 2) ** 2
+
+
+@SCHEDULES.register()
+@dataclass(kw_only=True)
 class CustomWarmupCosineDecay(WarmedUp):
     cosine_base_lr: NonNegativeFloat
     max_epoch: PositiveFloat

@@ -89,6 +89,8 @@ def plan_run(cfg: Config, *, multigrid: bool, train_dali: bool) -> Plan:
     else:
         pipeline = _pipeline(cfg, "train")
         batch_size, frames, size = cfg.DATASET.batch_size, pipeline.frames, pipeline.size
+        if multigrid and pipeline.reads:
+            raise ConfigError(f"--multigrid varies the size of pictures, and this model takes {pipeline.reads.kind}.")
         multiple = pipeline.layout.slow_alpha or 1
     if multigrid and (not frames or not size or size[0] != size[1]):
         raise ConfigError("--multigrid needs PIPELINE.train to end in a square crop, such as RandomCrop.")

@@ -12,7 +12,7 @@ from toolkit.modeling.recognizer_base import Recognizer
 def compile_backbones(model: paddle.nn.Layer) -> None:
     """Compile afresh. A graph has the clip length and the BatchNorm split built in, so each phase needs its own."""
     backbones = [layer.backbone for layer in model.sublayers(include_self=True) if isinstance(layer, Recognizer)]
-    if not backbones:
+    if not backbones or None in backbones:
         raise ConfigError(f"to_static: {type(model).__name__} has no backbone to compile. Set to_static: false.")
     for backbone in backbones:
         vars(backbone).pop("forward", None)

@@ -44,11 +44,14 @@ SAMPLERS = st.one_of(
     ),
     st.builds(slowfast, st.integers(1, 32), st.integers(1, 8), test_mode=st.booleans()),
 )
-DECODERS = st.sampled_from([{"name": "VideoDecoder"}, {"name": "VideoDecoder", "backend": "pyav", "sampling_rate": 4}])
+PYAV = {"name": "VideoDecoder", "backend": "pyav"}
+DECODERS = st.sampled_from([{"name": "VideoDecoder"}, {**PYAV, "sampling_rate": 4, "short_videos": "spread"}])
 
 
 @settings(max_examples=400)
-@given(DECODERS, SAMPLERS, st.integers(1, 400), st.sampled_from([0.5, 12, 29.97, 60]), st.integers(0, 99))
+@given(
+    DECODERS | st.just(PYAV), SAMPLERS, st.integers(1, 400), st.sampled_from([0.5, 12, 29.97, 60]), st.integers(0, 99)
+)
 def test_any_sampler_gives_its_length_of_real_frames(decode, sample, count, fps, seed):
     clips = np.array(picks(Unread(count, fps), seed, decode=decode, sample=sample))
     assert clips.shape[1] == pipeline(sample=sample).frames
@@ -92,6 +95,14 @@ def test_the_pyav_backend_samples_a_stretch_of_fixed_duration():
     clips = [picks(Unread(500, fps=60), seed, decode=decode, **steps)[0] for seed in range(5)]
     assert len({clip[0] for clip in clips}) == 5
     assert {clip[-1] - clip[0] for clip in clips} == {79}
+
+
+def test_the_pyav_backend_keeps_its_spacing_on_a_short_video():
+    steps = {"sample": sampler(8, linspace_sample=True)}
+    assert picks(Unread(139, fps=25), decode=PYAV, **steps) == [[0, 30, 60, 91, 121, 138, 138, 138]]
+    assert picks(Unread(5, fps=25), decode=PYAV, **steps) == [[0, *[4] * 7]]
+    spread = {**PYAV, "short_videos": "spread"}
+    assert picks(Unread(139, fps=25), decode=spread, **steps) == [[0, 19, 39, 59, 78, 98, 118, 138]]
 
 
 def test_slowfast_views_are_clip_by_clip_then_crop_by_crop():

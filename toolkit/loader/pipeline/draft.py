@@ -53,6 +53,21 @@ class Rendered:
 
 
 @dataclass
+class Poses:
+    """`points` `[people, clips, frames, joints, 2]` in a picture of `width` x `height`, each with a score."""
+
+    points: np.ndarray
+    scores: np.ndarray
+    width: int
+    height: int
+
+    def crop(self, width: int, height: int, corner: tuple[int, int] | None = None) -> None:
+        """The default is the middle."""
+        self.points = self.points - (corner or ((self.width - width) // 2, (self.height - height) // 2))
+        self.width, self.height = width, height
+
+
+@dataclass
 class Draft:
     """The views of one sample so far. Ops edit them, and pixels are made only when something asks for them."""
 
@@ -70,6 +85,7 @@ class Draft:
     """What users' ops have left for each other."""
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     """The values of `Outline.arrays`, each with a leading axis of views."""
+    poses: Poses | None = None
     stretch: Stretch = field(init=False)
     views: list[View] = field(init=False, default_factory=list)
     _rendered: Rendered | None = field(init=False, default=None)

@@ -15,6 +15,7 @@ from toolkit.loader.media.source import ArraySource, FrameSource
 from toolkit.loader.pipeline.draft import Draft, Stretch
 from toolkit.loader.pipeline.handover import from_imgs, to_imgs
 from toolkit.loader.pipeline.op import Op, Outline
+from toolkit.loader.pipeline.skeletons import SKELETON
 
 Results = dict[str, Any]
 
@@ -110,12 +111,19 @@ class UserOp(Op):
 
     def apply(self, draft: Draft) -> None:
         try:
-            if self.before_sampling and not draft.views:
+            if self._point.example:
+                self._edit_skeleton(draft)
+            elif self.before_sampling and not draft.views:
                 self._choose_frames(draft)
             else:
                 self._edit_frames(draft)
         except (ValueError, TypeError) as error:
             raise ConfigError(str(error)) from error
+
+    def _edit_skeleton(self, draft: Draft) -> None:
+        if SKELETON not in draft.arrays:
+            raise ValueError("your own op can edit pictures or a graph network's skeleton, and not poses or features.")
+        draft.arrays[SKELETON] = np.asarray(self._call(draft, data=draft.arrays[SKELETON][0]).get("data"), float)[None]
 
     def _choose_frames(self, draft: Draft) -> None:
         offered = _LazyFrames(draft.source, draft.stretch)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from paddle import nn
 
-from toolkit.modeling.contract import NamesClassifier
+from toolkit.modeling.contract import NamesClassifier, as_backbone
 from toolkit.modeling.weights.files import is_safetensors, read_arrays
 from toolkit.modeling.weights.locate import locate
 from toolkit.modeling.weights.pretrained import translated, under
@@ -45,12 +45,13 @@ def load_weights(model: nn.Layer, source: str | os.PathLike[str], *, replace_cla
     remedy = "Use the config that these weights were trained with, or give a backbone's weights as its `pretrained`."
     if resized and not replaced:
         remedy = "If they are for other classes, set the model's class count to theirs, or fine-tune with -w."
+    derived = {f"{name}.{key}" for name, part in model.named_children() for key in as_backbone(part).derived}
     assign(
         model,
         {name: array for name, array in arrays.items() if name not in replaced},
         title=f"{source} does not fit the model",
         remedy=remedy,
-        optional=replaced.__contains__,
+        optional=(replaced | derived).__contains__,
     )
     if replaced:
         log.warning(
