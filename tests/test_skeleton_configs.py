@@ -75,7 +75,9 @@ def test_a_shrunk_copy_trains_tests_predicts_and_serves(name, tmp_path, monkeypa
     np.testing.assert_array_equal(predictor.probabilities(first), scores)
     with TestClient(create_app(predictor, Limits())) as client:
         answer = client.post("/predict?frames=2", files={"file": (path.name, path.read_bytes())}).json()
+    assert list(predictor.events(first, 0.1, fps=30)) or "lstm" in name
     assert answer["top"] == predictor.predict(path) and len(answer["frames"]) == 2
+    assert len(list(predictor.timeline(first, 0.1))) > 1
     if labelled:
         metrics = json.loads((tmp_path / "out" / "test" / "metrics.json").read_text())
         assert metrics["samples"] == SAMPLES and ("gap" if "lstm" in name else "top5") in metrics

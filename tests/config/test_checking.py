@@ -34,7 +34,7 @@ REGISTRIES = {name: value for name, value in vars(registry).items() if isinstanc
         ("DATASET.batch_size=many", "DATASET.batch_size is 'many'"),
         ("MODEL.head.num_classes=1", "MODEL.head.num_classes is 1"),
         ("MODEL.framework=FastRCNN", "FastRCNN is unsupported. This is a detection config"),
-        ("MODEL.framework=Recognizer1D", "This is a feature config"),
+        ("MODEL.framework=BMNLocalizer", "This is a temporal localization config"),
         ("MODEL.framework=FastRCNN", "This is a detection config"),
         ("imports=[absent.py]", "absent.py is neither beside the config"),
     ],

@@ -65,7 +65,7 @@ def _skeletons(cfg, folder):
 
 def _poses(cfg, folder):
     annotations = [annotation(seed) for seed in range(SAMPLES)]
-    split = dict.fromkeys(("train1", "test1"), [each["frame_dir"] for each in annotations])
+    split = {name: [each["frame_dir"] for each in annotations] for name in ("train1", "test1")}
     (folder / "poses.pkl").write_bytes(pickle.dumps({"split": split, "annotations": annotations}))
     small = {"MODEL.backbone.base_channels": 2, "MODEL.backbone.stage_blocks": [1, 1, 1], "MODEL.head.in_channels": 32}
     small |= {f"PIPELINE.{split}.decode_sampler.clip_len": 4 for split in cfg.PIPELINE}
