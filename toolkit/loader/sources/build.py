@@ -52,6 +52,8 @@ def read_samples(source: Mapping[str, Any], where: str, count_key: str) -> Sampl
     names = source.get("class_names") or listed_names(source)
     if source.get("class_names") and (conflict := _conflict(source, names)):
         say_once(f"{conflict}, which are used.")
+    if source.get("gap_meaning") and not reader.ranges:
+        say_once(f"DATASET.gaps has no effect on {where}, which has no time ranges.")
     several = bool(source.get("several_labels"))
     class_names = with_background(reader, list(names or own or ()), count, several) or None
     if not names and own and named and source.get("test_mode") and count and len(class_names or ()) < count:

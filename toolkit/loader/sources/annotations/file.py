@@ -49,7 +49,7 @@ class AnnotationFile:
         """A file in the same folder, such as a list of class names."""
         found = max(self.path.parent.glob(pattern), default=None, key=lambda path: path.stat().st_size)
         self.companions.add(found)
-        return found and AnnotationFile(found, self.videos, self.encoding)
+        return AnnotationFile(found, self.videos, self.encoding) if found else None
 
     @cached_property
     def text(self) -> str:

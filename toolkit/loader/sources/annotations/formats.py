@@ -33,7 +33,8 @@ def annotations_in(file: AnnotationFile) -> Iterator[Annotation]:
             for last in ANNOTATIONS.get(name)(file):
                 yield last
         except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, csv.Error) as error:
-            place = file.place(file.line or f"after {last.place}") if file.line or last else file.path
+            at = file.line or (f"after {last.place}" if last else 0)
+            place = file.place(at) if at else file.path
             fault = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
             raise DataError(f"{place}: the reader '{name}' cannot follow this ({fault:.200}).") from error
         if last or file.left_out:
