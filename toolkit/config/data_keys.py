@@ -42,6 +42,7 @@ class DatasetKeys(Section):
     num_workers: NonNegativeInt = 2
     valid_num_workers: NonNegativeInt | None = None
     test_num_workers: NonNegativeInt | None = None
+    shuffle_valid: bool | None = None  # PaddleVideo's. The order cannot change an exact metric.
     class_names: list[str] | None = None
     label_list: str | None = None
     held_out: list[str] | None = None

@@ -12,6 +12,7 @@ from toolkit.errors import DataError
 from toolkit.loader.batch import Failure
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.loader import THREAD_NAME
+from toolkit.loader.media.record import Record
 from toolkit.loader.media.source import FrameSource, VideoSource
 
 _SAMPLES_AT_ONCE = 1024
@@ -20,10 +21,10 @@ _BYTES_AT_ONCE = 1 << 20
 
 
 class Finding(NamedTuple):
-    """An unreadable sample has a `fault` and no frames. A damaged one has both."""
+    """An unreadable sample has a `fault` and no frames. A damaged one has both. Only pictures have a size."""
 
     frames: int = 0
-    size: tuple[int, int] = (0, 0)
+    size: tuple[int, int] | None = None
     digest: bytes | None = None
     fault: str | None = None
 
@@ -45,18 +46,22 @@ def _examine(dataset: Dataset, index: int) -> Finding:
             digest = _digest(source)
             # A sample can decode and still not suit the pipeline, as when it is smaller than the crop.
             dataset.pipeline.run(source, dataset.rng(index, 0), exact=False, label=dataset.label(index))
-            return Finding(len(source), source.size, digest, source.damage)
+            return Finding(len(source), None if isinstance(source, Record) else source.size, digest, source.damage)
     except DataError as error:
         return Finding(fault=Failure.of(index, dataset.path(index), error).reason)
 
 
 def _digest(source: FrameSource) -> bytes:
-    """Of a video's bytes, whose frames opening it has decoded already, and of the pixels of anything else."""
+    """Of the bytes of a video, which opening it has decoded already, the numbers of a record, or else pixels."""
     digest = hashlib.blake2b(digest_size=16)
     if isinstance(source, VideoSource):
         with open(source.path, "rb") as file:
             while chunk := file.read(_BYTES_AT_ONCE):
                 digest.update(chunk)
+        return digest.digest()
+    if isinstance(source, Record):
+        for array in source.arrays():
+            digest.update(array.tobytes())
         return digest.digest()
     for start in range(0, len(source), _FRAMES_AT_ONCE):
         for frame in source.read(range(len(source))[start : start + _FRAMES_AT_ONCE]):

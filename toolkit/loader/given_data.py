@@ -13,8 +13,8 @@ from toolkit.config.resolve import checked
 from toolkit.errors import ConfigError, DataError
 from toolkit.loader.pipeline.build import build_pipeline
 from toolkit.loader.sources.build import listed_names, require_label_lists_to_agree
-from toolkit.loader.sources.given_splits import GivenSplits, place_of
-from toolkit.loader.sources.layout import find_splits
+from toolkit.loader.sources.given_splits import GivenSplits
+from toolkit.loader.sources.layout import find_splits, place_of
 from toolkit.loader.sources.media_kind import mostly_images
 from toolkit.loader.sources.names import canonical
 

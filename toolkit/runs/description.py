@@ -12,7 +12,7 @@ from toolkit.config.sampling import WHEN_NOT_STORED, state_sampling
 from toolkit.config.write import stated
 from toolkit.errors import WeightsError
 from toolkit.loader.sources.build import require_label_lists_to_agree
-from toolkit.loader.sources.given_splits import place_of
+from toolkit.loader.sources.layout import place_of
 from toolkit.loader.splits import read_target, stated_names
 from toolkit.modeling.weights.files import read_metadata
 from toolkit.modeling.weights.locate import locate

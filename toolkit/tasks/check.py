@@ -122,10 +122,10 @@ def _summary(split: _Split) -> Iterator[str]:
         yield f"  labels of a sample: {_spread(counts.tolist())}; {(counts == 0).sum()} samples have none"
     if not readable:
         return
-    sizes = Counter(finding.size for finding in readable)
-    commonest = ", ".join(f"{width} x {height} ({count})" for (width, height), count in sizes.most_common(_SIZES_SHOWN))
-    others = f", and {len(sizes) - _SIZES_SHOWN} more" if len(sizes) > _SIZES_SHOWN else ""
-    yield f"  sizes: {commonest}{others}; short side {_spread([min(finding.size) for finding in readable])}"
+    if sizes := Counter(finding.size for finding in readable if finding.size):
+        commonest = ", ".join(f"{wide} x {high} ({count})" for (wide, high), count in sizes.most_common(_SIZES_SHOWN))
+        others = f", and {len(sizes) - _SIZES_SHOWN} more" if len(sizes) > _SIZES_SHOWN else ""
+        yield f"  sizes: {commonest}{others}; short side {_spread(list(map(min, sizes.elements())))}"
     yield f"  frames: {_spread([finding.frames for finding in readable])}"
 
 
@@ -135,6 +135,7 @@ def _spread(values: Sequence[int]) -> str:
 
 
 def _class_table(splits: Sequence[_Split]) -> list[str]:
+    splits = [split for split in splits if split.dataset.labelled]
     counts = [split.class_sizes() for split in splits]
     rows = [["class", *(split.name for split in splits)]]
     rows += [
@@ -163,17 +164,20 @@ def _untrained_classes(splits: Sequence[_Split], count: int | None) -> Iterator[
 
 def _copies(splits: Sequence[_Split]) -> Iterator[tuple[str, bool]]:
     """Each group of identical samples, and whether it would falsify a score or teach two labels for one input."""
-    groups = defaultdict(list)
+    groups: dict[bytes, dict[object, tuple[_Split, int]]] = defaultdict(dict)
     for split in splits:
         if not isinstance(split.dataset.samples.reader, SyntheticDataset):
             for index, finding in enumerate(split.findings):
                 # An empty scene may look the same to the last bit in any recording.
                 if finding.digest and not split.is_background(index):
-                    groups[finding.digest].append((split, index))
-    for group in (group for group in groups.values() if len(group) > 1):
+                    # `repeat_times` lists a skeleton several times on purpose.
+                    same = index if finding.size else (split.place(index), *split.dataset.samples.classes_of(index))
+                    groups[finding.digest][split.name, same] = split, index
+    for group in (group.values() for group in groups.values() if len(group) > 1):
         names = {split.name for split, _ in group}
         leaked = "train" in names and len(names) > 1
-        disputed = len({tuple(split.dataset.samples.classes_of(index)) for split, index in group}) > 1
+        labels = {tuple(split.dataset.samples.classes_of(index)) for split, index in group if split.dataset.labelled}
+        disputed = len(labels) > 1
         why = ", in training and in evaluation" * leaked + ", with different labels" * disputed
         places = ", ".join(f"{split.place(index)} ({split.name})" for split, index in group)
         yield f"identical samples{why}: {places}", leaked or disputed

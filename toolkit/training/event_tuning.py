@@ -21,8 +21,8 @@ from toolkit.inference.watcher import Watcher
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.pipeline.pipeline import Pipeline
 from toolkit.loader.sources.gaps import typical_seconds
-from toolkit.loader.sources.given_splits import place_of
 from toolkit.loader.sources.held_out import hold_out_groups
+from toolkit.loader.sources.layout import place_of
 from toolkit.loader.sources.samples import Recordings, Samples
 from toolkit.loader.sources.timelines import Timeline
 from toolkit.loader.splits import stages_of

@@ -84,7 +84,8 @@ def activitynet(*segments, name="v_a", **more):
 VIA_ATTRIBUTES = {"1": {"aname": "act", "type": 4, "options": {"0": "run", "1": "sit"}}, "2": {"aname": "note"}}
 FILES = {
     "p.boris": boris([(11, "run"), (12, "run"), (12.5, "peck"), (13, "sit"), (15, "sit")], **{"time offset": 10}),
-    "tabular7.csv": "Observation id,1\nPlayer #1,/x/a.mp4,,\nTime offset (s),0.0\nTime,Subject,Behavior,Status\n"
+    "tabular7.csv": 'Observation id,1\n"Player #1","/x, y/a.mp4","",\nTime offset (s),0.0\n'
+    "Time,Subject,Behavior,Status\n"
     "1.0,s,run,START\n2.0,s,run,STOP\n3.0,s,sit,START\n5.0,s,sit,STOP\n",
     "aggregated8.tsv": "Observation id\tSource\tTime offset (s)\tMedia duration (s)\t"
     "Subject\tBehavior\tStart (s)\tStop (s)\n"

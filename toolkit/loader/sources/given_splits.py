@@ -8,26 +8,19 @@ from functools import cached_property
 from typing import Any
 
 from toolkit.errors import DataError, suggest
-from toolkit.loader.sources.build import build_reader
 from toolkit.loader.sources.class_folders import FolderDataset
-from toolkit.loader.sources.gaps import has_background
+from toolkit.loader.sources.given_readers import needs_background, open_splits
 from toolkit.loader.sources.groups import groups_of, point_out_groups
 from toolkit.loader.sources.held_out import hold_out, hold_out_groups, joined
 from toolkit.loader.sources.labels import are_names, in_class_order
-from toolkit.loader.sources.layout import Section
+from toolkit.loader.sources.layout import Section, place_of
 from toolkit.loader.sources.left_out import say_once
-from toolkit.loader.sources.listed import ListedFiles
 from toolkit.loader.sources.names import canonical
 from toolkit.loader.sources.places import point_out_loose_ends
-from toolkit.loader.sources.recordings import read_recordings, require_recordings_apart
-from toolkit.loader.sources.samples import Reader, Unlabelled
+from toolkit.loader.sources.recordings import require_recordings_apart
+from toolkit.loader.sources.samples import Reader
 from toolkit.loader.sources.several import sparing_every_class, strata, why_several
 from toolkit.target import BACKGROUND
-
-
-def place_of(section: Mapping[str, Any] | None) -> str | None:
-    """A split's folder or table."""
-    return (section or {}).get("root") or (section or {}).get("file_path")
 
 
 @dataclass
@@ -102,14 +95,8 @@ class GivenSplits:
 
     @cached_property
     def _background(self) -> list[str]:
-        """The class of time, or of files, with no label, if training has enough of them."""
-        reader = next(iter(self._readers.values()))
-        if not self.training or self.multi_label or not isinstance(reader, ListedFiles):
-            return []
-        if not reader.ranges:
-            return [BACKGROUND] * ("" in reader.labels)
-        classes = {row: [0] if label else [] for row, label in enumerate(reader.labels)}
-        return [BACKGROUND] * has_background(read_recordings(reader, classes, reader.is_complete).timelines)
+        wanted = self.training and not self.multi_label and needs_background(next(iter(self._readers.values())))
+        return [BACKGROUND] * wanted
 
     @cached_property
     def held_out(self) -> list[str] | None:
@@ -216,24 +203,7 @@ class GivenSplits:
 
     @cached_property
     def _readers(self) -> dict[str, Reader]:
-        """A competition's test set comes without labels, or in one folder that is named after no class."""
-        readers: dict[str, Reader] = {}
-        for split, section in self.found.items():
-            try:
-                reader = build_reader({**section, **self.reading}, "--data")
-                own = set(reader.single_labels())
-                if split == "test" and readers and len(own) == 1:
-                    known = {*next(iter(readers.values())).single_labels(), *map(canonical, self.known_classes)}
-                    if own.isdisjoint(known):
-                        raise Unlabelled(f"{place_of(section)}: '{min(own)}' is not a class.")
-                if split == "test" and readers and not own and not reader.ranges:
-                    raise Unlabelled(f"{place_of(section)}: its cells for labels are empty.")
-                reader.require_files()
-                readers[split] = reader
-            except Unlabelled:
-                if split != "test" or not readers:
-                    raise
-                say_once(f"{place_of(section)} has no labels, so it is left out. --predict can label its files.")
+        readers = open_splits(self.found, self.reading, self.known_classes)
         if self._kind == "table":
             if self.training:
                 require_recordings_apart(readers)

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,11 @@ from toolkit.loader.sources.walk import entries, may_matter
 Section = dict[str, Any]
 
 _TABLES, _LISTS = {".csv", ".tsv", ".jsonl"}, {".txt", ".list"}
+
+
+def place_of(section: Mapping[str, Any] | None) -> str | None:
+    """A split's folder or table."""
+    return (section or {}).get("root") or (section or {}).get("file_path")
 
 
 def find_splits(

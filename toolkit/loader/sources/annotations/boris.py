@@ -3,6 +3,7 @@
 An observation's clock runs on through all the files of its first player, and starts at its time offset.
 """
 
+import csv
 import math
 import re
 from collections import defaultdict
@@ -113,8 +114,9 @@ def _playlist(file: AnnotationFile, rows: list[dict[str, str]], events: list[_Ev
 
 
 def _above(file: AnnotationFile, title: str) -> list[str]:
-    found = (re.match(rf'"?{re.escape(title)}"?([\t,;])"?(.+?)"?\1*$', line.rstrip("\r\n")) for line in file.head)
-    return [match[2] for match in found if match and match[2].strip(match[1])]
+    """The values of a tabular export's lines above its table."""
+    rows = (next(csv.reader([line], delimiter=mark)) for line in file.head if title in line for mark in "\t,;")
+    return [cells[1].strip() for cells in rows if cells[0] == title and "".join(cells[1:2]).strip()]
 
 
 def _number(cell: str) -> float:
