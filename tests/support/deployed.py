@@ -28,14 +28,17 @@ needs_converter = pytest.mark.skipif(not find_spec("paddle2onnx"), reason="paddl
 
 def write_random_weights(cfg, path, seed=0):
     """Every weight is drawn afresh: a new model's zeroed layers and tiny classifier would hide a wrong graph."""
-    rng = np.random.default_rng(seed)
-    model = build_model(cfg.MODEL, pretrained=False)
-    floats = {name: array for name, array in state_arrays(model).items() if array.dtype.kind == "f"}
-    model.set_state_dict(state_arrays(model) | {name: _draw(rng, name, array) for name, array in floats.items()})
+    draw_weights(model := build_model(cfg.MODEL, pretrained=False), seed)
     _fit_batch_norms(model, Preprocessing(cfg))
     metadata = {"config": plain(cfg), "class_names": cfg.DATASET.get("class_names"), "epoch": 1}
     write_weights(path, state_arrays(model), metadata)
     return Path(path)
+
+
+def draw_weights(model, seed=0):
+    rng = np.random.default_rng(seed)
+    floats = {name: array for name, array in state_arrays(model).items() if array.dtype.kind == "f"}
+    model.set_state_dict(state_arrays(model) | {name: _draw(rng, name, array) for name, array in floats.items()})
 
 
 def _fit_batch_norms(model, preprocessing):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 import numpy as np
@@ -31,6 +31,9 @@ class _OnPictures(NetworkDescriptor):
     view: ViewName = "whole"
     count: Annotated[int, Field(ge=1, le=64)] = 1
     size: Annotated[int, Field(ge=32, le=1024)] = 224
+    _: KW_ONLY
+    bfloat16: bool = False
+    """Whether the network may multiply in bfloat16, on a CPU that has the instructions."""
 
     @property
     def looks_at(self) -> str:
@@ -83,7 +86,7 @@ class Dino(_OnPictures):
     def network(self) -> nn.Layer:
         from toolkit.fitting.descriptors.pooling import PooledDino
 
-        return PooledDino(self.channels["class"], self.size, self.pretrained)
+        return PooledDino(self.channels["class"], self.size, self.pretrained).for_inference(self.bfloat16)
 
 
 @DESCRIPTORS.register()
@@ -109,7 +112,7 @@ class ResNetFeatures(_OnPictures):
     def network(self) -> nn.Layer:
         from toolkit.fitting.descriptors.pooling import PooledResNet18, PooledResNet50
 
-        return PooledResNet50(self.pretrained) if self.depth == 50 else PooledResNet18(self.pretrained)
+        return (PooledResNet50 if self.depth == 50 else PooledResNet18)(self.pretrained).for_inference(self.bfloat16)
 
 
 @DESCRIPTORS.register()
@@ -130,4 +133,4 @@ class XClip(_OnPictures):
     def network(self) -> nn.Layer:
         from toolkit.fitting.descriptors.pooling import PooledXClip
 
-        return PooledXClip(self.count, self.size, self.pretrained)
+        return PooledXClip(self.count, self.size, self.pretrained).for_inference(self.bfloat16)

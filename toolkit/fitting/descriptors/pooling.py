@@ -1,11 +1,15 @@
 """Pretrained networks, from a clip's pictures `[N, count, size, size, 3]` to its channels end to end."""
 
+from contextlib import nullcontext
+
 import paddle
 from paddle import Tensor, nn
 from paddle.nn import functional as F
 
 from toolkit.loader.pipeline.inputs import Pixels
 from toolkit.modeling.backbones.xclip import XClipVision
+from toolkit.modeling.cpu import rounding
+from toolkit.modeling.cpu.frozen import accelerate_frozen
 from toolkit.modeling.weights.pretrained import load_pretrained
 from toolkit.modeling.weights.settings import build_backbone
 
@@ -23,9 +27,16 @@ class _Pooled(nn.Layer):
         if pretrained:
             load_pretrained(body, pretrained, _WHERE)
 
+    def for_inference(self, bfloat16: bool) -> "_Pooled":
+        accelerate_frozen(self.body)
+        self._rounding = rounding.bfloat16 if bfloat16 else nullcontext
+        return self
+
     def forward(self, clips: Tensor) -> Tensor:
         pictures = self.normalising.tensors(clips)[0].flatten(0, 1)
-        return paddle.concat(self.channels(pictures, clips.shape[1]), axis=1)
+        with self._rounding():
+            channels = self.channels(pictures, clips.shape[1])
+        return paddle.concat(channels, axis=1)
 
     def channels(self, pictures: Tensor, count: int) -> list[Tensor]:
         raise NotImplementedError

@@ -11,6 +11,7 @@ from toolkit.modeling.backbones.transformer_layers import linear
 from toolkit.modeling.backbones.vit_blocks import Attention, BlockSettings
 
 PATCH = 32
+SWISH_SLOPE = 1.702  # CLIP's stand-in for GELU.
 _HEAD_WIDTH = 64
 _NAMES = (
     (r"embeddings\.class_embedding", "cls_token"),
@@ -25,7 +26,7 @@ _NAMES = (
 )
 
 
-class _Block(nn.Layer):
+class Block(nn.Layer):
     def __init__(self, settings: BlockSettings) -> None:
         super().__init__()
         width, hidden = settings.width, int(settings.mlp_ratio * settings.width)
@@ -40,7 +41,7 @@ class _Block(nn.Layer):
         joined = paddle.concat([x, messages.reshape([-1, 1, width])], axis=1)
         x = x + self.self_attn(self.layer_norm1(joined))[:, :length]
         hidden = self.fc1(self.layer_norm2(x))
-        return x + self.fc2(hidden * F.sigmoid(1.702 * hidden))  # CLIP's stand-in for GELU.
+        return x + self.fc2(hidden * F.sigmoid(SWISH_SLOPE * hidden))
 
 
 class XClipVision(nn.Layer):
@@ -54,7 +55,7 @@ class XClipVision(nn.Layer):
         self.cls_token = self.create_parameter([1, 1, width])
         self.pos_embed = self.create_parameter([1, 1 + self._side**2, width])
         self.pre_layernorm, self.post_layernorm = settings.norm(), settings.norm()
-        self.blocks = nn.LayerList([_Block(settings) for _ in range(depth)])
+        self.blocks = nn.LayerList([Block(settings) for _ in range(depth)])
 
     def forward(self, pictures: Tensor) -> Tensor:
         patches = self.patches(pictures).flatten(2).transpose([0, 2, 1])
