@@ -29,7 +29,7 @@ _TASK_OF_MODE = {
 _TESTS, _EXPORTS = ("test", "test_model"), ("export", "export_model")
 _TASK_OPTIONS = (
     *("weights", "resume", "amp", "amp_level", "multigrid", "fleet", "train_dali"),
-    *("max_iters", "profiler_options", "format", "nproc"),
+    *("max_iters", "profiler_options", "format", "precision", "nproc"),
 )
 
 
@@ -43,14 +43,14 @@ def run(flags: Namespace, words: list[str]) -> int:
     if flags.mode == "train" and not (flags.config or flags.weights):
         return _train_without_config(flags, overrides)
     name = flags.task or _TASK_OF_MODE[flags.mode]
-    cfg = _config(flags, overrides, reads_data=name not in _EXPORTS)
+    cfg = _config(flags, overrides, reads_data=name not in _EXPORTS or flags.precision == "int8")
     start_logging(cfg.log_level)
     TASKS.name_in({"task": name}, "", key="task")
     if (flags.nproc or 1) > 1 and world_size() == 1 and flags.mode != "dry_run":
         from toolkit.runtime.launch import launch
 
         return launch(flags.nproc, words)
-    if flags.data:
+    if flags.data and name not in _EXPORTS:
         from toolkit.loader.given_data import with_data
 
         trained_on = _trained_on(cfg, flags)
@@ -117,6 +117,8 @@ def _options(flags: Namespace, task: str) -> dict[str, Any]:
         if vars(flags)[name] and name not in ("weights", "nproc") and not parameters.accepts(name):
             log.warning("--%s has no effect, because the task %s has no parameter of that name.", name, task)
     offered = {"weights": None, "validate": bool(flags.validate), **given}
+    if task in _EXPORTS and flags.data:  # It only calibrates and checks, so the config keeps the run's own.
+        offered["data"] = flags.data
     return {name: value for name, value in offered.items() if parameters.accepts(name)}
 
 

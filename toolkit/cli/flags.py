@@ -22,11 +22,11 @@ _APPLIES_TO = {
     **dict.fromkeys([*_TRAINING, "profiler_options"], ("train", "dry_run", "task")),
     **dict.fromkeys(["json", "topk", "window", "stride", "explain", "output"], ("predict",)),
     **dict.fromkeys(["host", "port", "api_key"], ("serve",)),
-    "format": ("export", "task"),
+    **dict.fromkeys(["format", "precision"], ("export", "task")),
     "budget": ("train",),
     **dict.fromkeys(["false_alarms", "recall"], ("train", "dry_run", "task")),
     **dict.fromkeys(["alarm", "threshold"], ("predict", "test", "serve", "train", "dry_run", "task")),
-    "data": ("train", "test", "dry_run", "check", "task"),
+    "data": ("train", "test", "dry_run", "check", "export", "task"),
     "group": ("train", "test", "dry_run", "check", "task"),
     "gaps": ("train", "test", "dry_run", "check", "task"),
     "nproc": ("train", "test", "dry_run", "task"),
@@ -170,7 +170,10 @@ def _add_deployment(add: Callable[..., object]) -> None:
     add("--stride", type=_positive(float), metavar="SECONDS", help="the step between windows (default: the window)")
     add("--explain", action="store_true", default=None, help="draw where and when the evidence lay, in --output")
     add("--output", metavar="FILE", help="the .html page or .mp4 video that --explain writes")
-    add("--format", choices=["paddle", "onnx"], help="the export's format (default paddle)")
+    add("--format", choices=["paddle", "onnx"], help="the export's format (default paddle, or onnx for int8)")
+    add(
+        "--precision", choices=["float32", "int8"], help="int8 is faster, and is checked on the run's samples or --data"
+    )
     add("--host", help="the address to serve on (default 127.0.0.1)")
     add("--port", type=int, help="the port to serve on (default 8000)")
     add("--api_key", metavar="KEY", help="the key that clients must send (or set REELKIT_API_KEY)")

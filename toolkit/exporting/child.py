@@ -19,6 +19,8 @@ from toolkit.runs.exports import FILES, Format
 TRIAL_INPUTS, TRIAL_OUTPUTS = "trial_inputs.npz", "trial_outputs_{}.npz"
 _OPSET = 17
 _LINES_SHOWN = 8
+# An export may be run anywhere, and only a CPU can tell whether oneDNN takes it.
+_NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 _OP_NAME = re.compile(r'"#": "1\.(?!a_)(\w+)"')
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 
@@ -30,7 +32,7 @@ def in_fresh_process(job: Callable[..., None], folder: Path, *arguments: object,
         done = subprocess.run(
             [sys.executable, "-m", __name__, job.__name__, json.dumps(arguments)],
             cwd=folder,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, search_path))},
+            env=os.environ | _NO_GPU | {"PYTHONPATH": os.pathsep.join(filter(None, search_path))},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -61,8 +63,24 @@ def convert_to_onnx() -> None:
         output.name, output.type.tensor_type.shape.dim[0].dim_param = name, "batch"
     axes = model.graph.input[0].type.tensor_type.shape.dim
     axes[0].dim_param, axes[1].dim_param = "batch", "views"
-    onnx.checker.check_model(model)
-    onnx.save(model, FILES["onnx"][0])
+    _save_simplified(model.SerializeToString(), FILES["onnx"][0])
+
+
+def _save_simplified(model: bytes, file: str) -> None:
+    """Folds constants and BatchNorm now, and not at every start. The basic level keeps to standard ops."""
+    import onnx
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath, options.log_severity_level = file, 3
+    # That fusion flattens a layer's tokens to rows, by which the quantiser tells it from a classifier.
+    onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"], disabled_optimizers=["MatMulAddFusion"])
+    simplified = onnx.load(file)
+    del simplified.opset_import[:]  # It lists every domain that ONNX Runtime knows.
+    simplified.opset_import.add(domain="", version=_OPSET)
+    onnx.checker.check_model(simplified)
+    onnx.save(simplified, file)
 
 
 def _narrow_pad_value(node: dict[str, Any]) -> dict[str, Any]:

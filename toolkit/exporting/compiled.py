@@ -13,9 +13,9 @@ import numpy as np
 from toolkit.errors import JobError, WeightsError
 from toolkit.exporting.trial import Trial
 from toolkit.inference.engine import EagerNetwork, Engine, GraphNetwork
-from toolkit.inference.runners import open_runner
+from toolkit.inference.runners import has_onednn, open_runner
 from toolkit.loader.pipeline.inputs import Inputs
-from toolkit.modeling.contract import Classifier
+from toolkit.modeling.contract import Classifier, TakesArrays
 from toolkit.runtime import ranks
 from toolkit.runtime.device import choose_device
 
@@ -29,7 +29,7 @@ _NEAR_TIE = 1e-3
 
 
 def fastest_engine(engine: Engine, compile_test: bool | str, samples: int) -> Engine:
-    if not isinstance(engine.network, EagerNetwork) or choose_device() != "cpu":
+    if not isinstance(engine.network, EagerNetwork) or choose_device() != "cpu" or not has_onednn():
         return engine
     if not compile_test or (compile_test == "auto" and _is_fast_eagerly(engine.network.model)):
         return engine
@@ -94,12 +94,13 @@ class _CompiledEngine(Engine):
 
 
 def _is_fast_eagerly(model: Classifier) -> bool:
-    """A ResNet already runs on oneDNN from end to end, and its graph is slower."""
+    """A ResNet and a no-config model's networks already run on oneDNN from end to end, and their graphs are slower."""
     from toolkit.modeling.backbones.resnet import ResNet
     from toolkit.modeling.cpu import onednn
     from toolkit.modeling.recognizer_base import Recognizer
 
-    return isinstance(model, Recognizer) and isinstance(model.backbone, ResNet) and onednn.library() is not None
+    is_resnet = isinstance(model, Recognizer) and isinstance(model.backbone, ResNet)
+    return (is_resnet or isinstance(model, TakesArrays)) and onednn.library() is not None
 
 
 def _seconds(work: Callable[[], object]) -> float:

@@ -25,7 +25,7 @@ class Trial:
     """Batches of raw views, and what the eager engine makes of them."""
 
     def __init__(self, eager: Engine, inputs: Inputs, batches: Sequence[np.ndarray]) -> None:
-        start = time.monotonic()
+        start, self.dtype = time.monotonic(), batches[0].dtype.name
         self._batches, self._expected = batches, [eager.outputs(batch, inputs) for batch in batches]
         self._seconds = _SECONDS_TO_START + _SLOWEST_AGAINST_EAGER * (time.monotonic() - start)
         if not all(np.isfinite(outputs.probabilities).all() for outputs in self._expected):

@@ -6,11 +6,13 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from datetime import datetime, timezone
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 from PIL import Image
@@ -20,16 +22,19 @@ from toolkit.config.node import Config, with_values
 from toolkit.config.write import stated
 from toolkit.errors import ConfigError, JobError, suggest
 from toolkit.exporting.child import convert_to_onnx, in_fresh_process
+from toolkit.exporting.int8.samples import calibrating_and_checking
 from toolkit.exporting.trial import Trial
-from toolkit.inference.engine import eager_engine, trained_model
+from toolkit.inference.engine import Engine, GraphNetwork, eager_engine, trained_model
 from toolkit.inference.preprocessing import Preprocessing
-from toolkit.inference.runners import INPUT, Outputs
+from toolkit.inference.runners import INPUT, Outputs, Runner, has_onednn
 from toolkit.loader.media.source import ArraySource
+from toolkit.loader.pipeline.inputs import Inputs
 from toolkit.modeling.contract import Classifier
 from toolkit.modeling.weights.locate import locate
 from toolkit.runs.description import Description, Location
-from toolkit.runs.exports import FILES, ExportFile, Format, Input, checksums, description_name, is_export
+from toolkit.runs.exports import FILES, ExportFile, Format, Input, Precision, checksums, description_name, is_export
 from toolkit.runs.lock import STAGING_PREFIX
+from toolkit.runtime.device import choose_device
 from toolkit.runtime.signals import StopRequest, handling_stop_signals
 
 log = logging.getLogger(__name__)
@@ -37,34 +42,62 @@ log = logging.getLogger(__name__)
 _SECONDS_TO_CONVERT = 3600
 _FIRST_PYTHON_WITHOUT_CONVERTER = (3, 13)
 _TRIAL_FRAMES = 16
+_REAL_TRIAL_CLIPS = 8
 
 
-def write_export(cfg: Config, weights: Location, format: Format, folder: Path) -> None:
+@contextmanager
+def _on_the_cpu() -> Iterator[None]:
+    """From Ampere on, a GPU rounds float32 products to TF32, which would put the reference further off than a graph."""
+    choose_device()
+    import paddle
+
+    before = paddle.device.get_device()
+    paddle.device.set_device("cpu")
+    try:
+        yield
+    finally:
+        paddle.device.set_device(before)
+
+
+@_on_the_cpu()
+def write_export(
+    cfg: Config, weights: Location, format: Format, folder: Path, precision: Precision, given_data: Location | None
+) -> None:
     preprocessing, description = Preprocessing(cfg), Description.of_weights(weights)
     pipeline, target = preprocessing.pipeline, description.target_under(cfg, weights, from_data=False)
     # Neither the converter nor oneDNN takes NHWC layers. The weights are the same in both orders.
     given = description.network_under(cfg)
     network = with_values(given, "data_format", lambda order: "NCHW" if order == "NHWC" else order)
     inputs = pipeline.inputs if network == given else replace(pipeline.layout, axes="tchw")
+    network = with_values(network, "bfloat16", lambda _: False)  # The graph is float32, so its reference must be.
+    int8 = precision == "int8"
+    real = calibrating_and_checking(cfg, given_data) if int8 or given_data else None
     engine = eager_engine(model := trained_model(network, weights), target, pipeline)
     if format == "onnx" and None in pipeline.view_shape:
         _refuse_shift(model)
     batches = _trial_inputs(preprocessing)
-    trial, dtype = Trial(engine, inputs, batches), batches[0].dtype.name
+    if real and not int8:
+        batches += [clip[None, :1] for clip in islice(real[1], _REAL_TRIAL_CLIPS)]
+    trial = Trial(engine, inputs, batches)
     data = stated(cfg)["DATASET"] | {key: (description.trained_on or {}).get(key) for key in ("train", "held_out")}
 
-    from toolkit.exporting.graph import Deployed, trace
+    def engine_over(run: Runner) -> Engine:
+        return replace(engine, network=GraphNetwork(run, model.returns_probabilities))
 
     with _staging(folder) as staged:
-        trace(Deployed(model, inputs), staged, pipeline.view_shape, dtype)
-        difference, onednn = _finish_onnx(staged, trial) if format == "onnx" else _finish_paddle(staged, trial)
+        onednn = _write_graph(model, inputs, pipeline.view_shape, trial, staged, format, int8)
+        quantisation = None
+        if real and int8:
+            from toolkit.exporting.int8.search import quantise
+
+            quantisation = quantise(staged / FILES["onnx"][0], engine_over, inputs, *real)
         graph = ExportFile(
             format=format,
             model_name=cfg.model_name,
             reelkit_version=__version__,
             created=datetime.now(timezone.utc),
             sha256=checksums(staged, format),
-            input=Input(name=INPUT, dtype=dtype, frames=pipeline.frames, size=pipeline.size),
+            input=Input(name=INPUT, dtype=trial.dtype, frames=pipeline.frames, size=pipeline.size),
             outputs=list(Outputs._fields),
             scores_are_probabilities=model.returns_probabilities,
             onednn=onednn,
@@ -75,25 +108,54 @@ def write_export(cfg: Config, weights: Location, format: Format, folder: Path) -
             trained_on=data | {"class_names": target.names, "label_list": None},
             calibration=description.calibration.stored(),
             multi_label=target.multi_label,
+            precision=precision,
+            quantisation=quantisation,
         )
         _publish(staged, folder, graph)
-    log.info("Run in a fresh process, the %s graph gave the model's probabilities within %.1e.", format, difference)
 
 
-def check_request(weights: Location, format: str) -> None:
+def _write_graph(
+    model: Classifier,
+    inputs: Inputs,
+    view_shape: tuple[int | None, ...],
+    trial: Trial,
+    staged: Path,
+    format: Format,
+    for_int8: bool,
+) -> bool:
+    """Writes a float graph that has passed its trial, and tells whether it did so under oneDNN."""
+    from toolkit.exporting.graph import Deployed, trace
+    from toolkit.exporting.int8.shift import shifting_by_convolution
+
+    with shifting_by_convolution() if for_int8 else nullcontext():
+        trace(Deployed(model, inputs), staged, view_shape, trial.dtype)
+    difference, onednn = _finish_onnx(staged, trial) if format == "onnx" else _finish_paddle(staged, trial)
+    graph = f"float {format}" if for_int8 else format
+    log.info("Run in a fresh process, the %s graph gave the model's probabilities within %.1e.", graph, difference)
+    return onednn
+
+
+def check_request(weights: Location, format: Format | None, precision: Precision) -> Format:
+    """Gives the format, which follows from the precision if none is named."""
+    format = format or ("onnx" if precision == "int8" else "paddle")
     if not weights or is_export(weights):
         raise ConfigError(f"Exporting needs a file of trained weights, not '{weights}'. Give it with -w FILE.")
     locate(weights)
     if format not in FILES:
         raise ConfigError(f"There is no export format '{format}'. {suggest(format, FILES)}")
-    if format != "onnx" or (find_spec("paddle2onnx") and find_spec("onnxruntime")):
-        return
+    if precision not in (precisions := get_args(Precision)):
+        raise ConfigError(f"There is no precision '{precision}'. {suggest(precision, precisions)}")
+    if precision == "int8" and format != "onnx":
+        raise ConfigError("--precision int8 is made with ONNX Runtime. Give --format onnx, or leave --format out.")
+    needed = ["paddle2onnx", "onnxruntime", *(["ml_dtypes"] if precision == "int8" else [])]
+    if format != "onnx" or all(map(find_spec, needed)):
+        return format
     if sys.version_info >= _FIRST_PYTHON_WITHOUT_CONVERTER and not find_spec("paddle2onnx"):
         raise ConfigError(
             "The ONNX converter, paddle2onnx, has no build for Python 3.13. Export under Python 3.10 to 3.12 "
             "(the result also runs under 3.13), or use --format paddle."
         )
-    raise ConfigError("--format onnx needs the converter and a runtime: pip install paddle2onnx onnxruntime")
+    raise ConfigError(f"--format onnx needs the converter and a runtime: pip install {' '.join(needed)}")
 
 
 def _refuse_shift(model: Classifier) -> None:
@@ -130,7 +192,8 @@ def _finish_onnx(staged: Path, trial: Trial) -> tuple[float, bool]:
 
 def _finish_paddle(staged: Path, trial: Trial) -> tuple[float, bool]:
     try:
-        return trial.check(staged, "paddle", onednn=True), True
+        if has_onednn():
+            return trial.check(staged, "paddle", onednn=True), True
     except JobError as error:
         log.info("oneDNN fails on this graph, so it is tried with Paddle's plain kernels.")
         log.debug("%s", error)

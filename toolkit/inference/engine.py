@@ -182,7 +182,7 @@ def _export_engine(path: Path, pipeline: Pipeline) -> Engine:
             raise WeightsError(
                 f"The {what} is fixed in {path} as {fixed}, but PIPELINE.test gives {given}. Export again to change it."
             )
-    runner, names = open_runner(folder, graph.format, graph.onednn), graph.class_names
+    runner, names = open_runner(folder, graph.format, graph.onednn, graph.needs_wide_sums), graph.class_names
 
     def run(clips: np.ndarray) -> Outputs:
         outputs = runner(clips)

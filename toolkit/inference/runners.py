@@ -4,13 +4,16 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from toolkit.runs.exports import FILES, Format
 from toolkit.runtime.cpu import threads
 from toolkit.runtime.device import choose_device
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
 
 INPUT = "clips"
 _ONNX_PROVIDERS = ("CUDAExecutionProvider", "CPUExecutionProvider")
@@ -32,8 +35,15 @@ class Outputs(NamedTuple):
 Runner = Callable[[np.ndarray], Outputs]
 
 
-def open_runner(folder: Path, format: Format, onednn: bool = False) -> Runner:
-    return _onnx_runner(folder) if format == "onnx" else _paddle_runner(folder, onednn)
+def open_runner(folder: Path, format: Format, onednn: bool = False, wide_sums: bool = False) -> Runner:
+    return onnx_runner(folder / FILES["onnx"][0], wide_sums) if format == "onnx" else _paddle_runner(folder, onednn)
+
+
+def has_onednn() -> bool:
+    """Paddle's wheels for macOS and Arm have none, and lack some of its settings."""
+    from paddle.base import core
+
+    return bool(core.is_compiled_with_onednn())
 
 
 def _paddle_runner(folder: Path, onednn: bool) -> Runner:
@@ -44,7 +54,7 @@ def _paddle_runner(folder: Path, onednn: bool) -> Runner:
     config.set_cpu_math_library_num_threads(threads())
     if choose_device() == "gpu":
         config.enable_use_gpu(256, 0)
-    elif onednn:
+    elif onednn and has_onednn():
         config.enable_onednn()
         config.set_onednn_cache_capacity(_SHAPES_CACHED)
     else:
@@ -62,7 +72,8 @@ def _paddle_runner(folder: Path, onednn: bool) -> Runner:
     return run
 
 
-def _onnx_runner(folder: Path) -> Runner:
+def onnx_session(model: Path | bytes, wide_sums: bool = False) -> "InferenceSession":
+    """With `wide_sums`, a CPU whose fastest kernels would overflow on 8-bit weights takes slower ones that do not."""
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()  # The caller may have imported it before the toolkit.
@@ -71,8 +82,13 @@ def _onnx_runner(folder: Path) -> Runner:
     options.log_severity_level = _ONNX_ERRORS_ONLY
     # Spinning between runs would take the cores from decoding.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry("session.x64quantprecision", str(int(wide_sums)))
     providers = [name for name in _ONNX_PROVIDERS if name in onnxruntime.get_available_providers()]
-    session = onnxruntime.InferenceSession(str(folder / FILES["onnx"][0]), options, providers)
+    return onnxruntime.InferenceSession(model, options, providers)
+
+
+def onnx_runner(file: Path, wide_sums: bool = False) -> Runner:
+    session = onnx_session(file, wide_sums)
     return lambda clips: Outputs(*session.run(list(Outputs._fields), {INPUT: clips}))
 
 

@@ -15,9 +15,11 @@ from toolkit.runs.description import Description, Location
 from toolkit.runtime.files import sha256_of
 
 Format = Literal["paddle", "onnx"]
+Precision = Literal["float32", "int8"]
 
 FORMAT_VERSION = 1
-_MULTI_LABEL_VERSION = 2  # A reader of version 1 would give such a model a softmax.
+# A reader of version 1 would give a model of several labels a softmax, and let an INT8 graph's sums overflow.
+_NEWEST_VERSION = 2
 FILES: dict[Format, tuple[str, ...]] = {"paddle": ("model.json", "model.pdiparams"), "onnx": ("model.onnx",)}
 _LARGEST_DESCRIPTION = 16 * 2**20
 # The attributes by which Paddle's ops, such as save_combine and read_file, name a file.
@@ -33,6 +35,21 @@ class Input(BaseModel):
     dtype: str
     frames: PositiveInt
     size: tuple[PositiveInt, PositiveInt] | None
+
+
+class Quantisation(BaseModel):
+    """How an INT8 graph was made, and how it compares with the float one."""
+
+    agreement: float
+    """The share of the `checked_on` samples that get the same answer. None of them calibrated it."""
+    checked_on: int
+    calibrated_on: int
+    largest_difference: float
+    """In any probability of those samples."""
+    feature_cosine: float
+    int8_layers: int
+    float_layers: int
+    weight_bits: Literal[7, 8]
 
 
 class ExportFile(BaseModel, protected_namespaces=()):
@@ -60,10 +77,16 @@ class ExportFile(BaseModel, protected_namespaces=()):
     """The DATASET section of the training. Exports of the first release lack it."""
     calibration: dict[str, Any] | None = None
     multi_label: bool = False
+    precision: Precision = "float32"
+    quantisation: Quantisation | None = None
 
     def model_post_init(self, _: object) -> None:
-        if self.multi_label:
-            self.format_version = _MULTI_LABEL_VERSION
+        if self.multi_label or self.quantisation:
+            self.format_version = _NEWEST_VERSION
+
+    @property
+    def needs_wide_sums(self) -> bool:
+        return self.quantisation is not None and self.quantisation.weight_bits == 8
 
     def description(self, with_data: bool) -> Description:
         """`with_data` gives the training's splits, with the seed and the views under which the export is served."""
@@ -132,10 +155,9 @@ def _read(file: Path) -> ExportFile:
             raise WeightsError(f"{file} is over the limit of {_LARGEST_DESCRIPTION // 2**20} MiB. Export again.")
         values = json.loads(file.read_bytes())
         version = values.get("format_version") if isinstance(values, dict) else None
-        if isinstance(version, int) and version > _MULTI_LABEL_VERSION:
+        if isinstance(version, int) and version > _NEWEST_VERSION:
             raise WeightsError(
-                f"{file} has format version {version}, and this Reelkit reads up to {_MULTI_LABEL_VERSION}. "
-                "Upgrade Reelkit."
+                f"{file} has format version {version}, and this Reelkit reads up to {_NEWEST_VERSION}. Upgrade Reelkit."
             )
         return ExportFile.model_validate(values)
     except ValidationError as error:
