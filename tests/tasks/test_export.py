@@ -15,6 +15,7 @@ from toolkit.config.node import plain
 from toolkit.errors import JobError
 from toolkit.exporting import graph, write
 from toolkit.inference.runners import open_runner
+from toolkit.loader.media.source import ArraySource
 from toolkit.runs import exports
 from toolkit.runs.exports import open_export
 from toolkit.runs.lock import holding
@@ -65,7 +66,7 @@ def test_both_formats_share_a_folder_and_agree_with_test(run, folder):
 def test_the_graph_alone_takes_raw_pixels_in_any_batch(run, folder, format):
     clips = [moving_frames(8, seed=seed) for seed in range(5)]
     eager = Predictor(run[1])
-    views = np.stack([eager._preprocessing.clip(eager.open(clip)).pixels for clip in clips])
+    views = np.stack([eager._preprocessing.clip(ArraySource(clip)).pixels for clip in clips])
     assert (views.dtype, views.shape) == (np.uint8, (5, 3, 4, 32, 32, 3))
     expected = [eager.probabilities(clip) for clip in clips]
     np.testing.assert_allclose(open_runner(folder, format)(views).probabilities, expected, atol=1e-5)

@@ -170,12 +170,14 @@ def _refuse_shift(model: Classifier) -> None:
 
 def _trial_inputs(preprocessing: Preprocessing) -> list[np.ndarray]:
     """One view of an upright video, then two samples of two views each of wide ones."""
-    upright = preprocessing.clip(_drifting_texture(0, (240, 320))).pixels[:1]
-    wide = np.stack([preprocessing.clip(_drifting_texture(seed, (320, 240))).pixels[0] for seed in range(1, 5)])
+    example = preprocessing.pipeline.example or _drifting_texture
+    upright = preprocessing.clip(example(0)).pixels[:1]
+    wide = np.stack([preprocessing.clip(example(seed)).pixels[0] for seed in range(1, 5)])
     return [upright[None], wide.reshape(2, 2, *wide.shape[1:])]
 
 
-def _drifting_texture(seed: int, size: tuple[int, int]) -> ArraySource:
+def _drifting_texture(seed: int) -> ArraySource:
+    size = (320, 240) if seed else (240, 320)
     coarse = np.random.default_rng(seed).integers(0, 256, (6 * seed + 6, 6 * seed + 6, 3), np.uint8)
     texture = np.asarray(Image.fromarray(coarse).resize(size, Image.Resampling.BICUBIC))
     return ArraySource([np.roll(texture, (seed * step, 4 * step), axis=(0, 1)) for step in range(_TRIAL_FRAMES)])

@@ -8,6 +8,7 @@ from toolkit.config.resolve import checked
 from toolkit.exporting.write import check_request, write_export
 from toolkit.inference.stored_config import model_config
 from toolkit.registry import TASKS
+from toolkit.runs.as_trained import as_trained
 from toolkit.runs.description import Location
 from toolkit.runs.exports import Format, Precision
 from toolkit.runs.lock import holding
@@ -53,7 +54,7 @@ def export_model(
 ) -> Path:
     """Write the graph and its description into `<output_dir>/export/`, and return that folder."""
     format = check_request(weights, format, precision)
-    cfg = checked(cfg)
+    cfg = as_trained(checked(cfg), weights)
     start_logging(cfg.log_level)
     with holding(Path(cfg.output_dir)):  # A new training would replace the weights, and leave this export beside them.
         write_export(cfg, weights, format, folder := Path(cfg.output_dir, "export"), precision, data)
