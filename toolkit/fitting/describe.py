@@ -31,6 +31,8 @@ class Describe(Op):
 
     def __post_init__(self) -> None:
         self._built = build_descriptors(self.descriptors, "descriptors")
+        if any(each.base is not each for each in self._built):
+            raise ValueError("OverTime is for the op DescribeMoments.")
 
     def outline(self, outline: Outline) -> None:
         outline.frames = 1 if self.still else 2 * MOST_MOMENTS
@@ -44,12 +46,18 @@ class Describe(Op):
         return f"{self.name}({', '.join(map(str, self._built))})"
 
 
+def footage_size(size: tuple[int, int], still: bool) -> tuple[float, tuple[int, int]]:
+    """By how much frames of this size are shrunk, and to what."""
+    side = _STILL_SIDE if still else _VIDEO_SIDE
+    shrink = max(min(size) / side, max(size) / (_LONGEST_SIDES * side), 1.0)
+    width, height = (max(round(length / shrink), _SMALLEST_SIDE) for length in size)
+    return shrink, (width, height)
+
+
 def read_footage(source: FrameSource, still: bool) -> Footage:
     numbers = np.array([len(source) // 2]) if still else frame_numbers(len(source), source.fps)
     if still and len(source) > 1:
         say_once(source.path, "it has several frames or pages, and the model takes one, so the middle one is used")
-    side = _STILL_SIDE if still else _VIDEO_SIDE
-    shrink = max(min(source.size) / side, max(source.size) / (_LONGEST_SIDES * side), 1.0)
-    size = tuple(max(round(length / shrink), _SMALLEST_SIDE) for length in source.size)
+    shrink, size = footage_size(source.size, still)
     frames = [cv2.resize(frame, size, interpolation=cv2.INTER_AREA) for frame in source.read(numbers.tolist(), shrink)]
     return Footage(np.stack(frames), source.times[numbers])

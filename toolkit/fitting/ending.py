@@ -19,6 +19,7 @@ from toolkit.runs.result import Result
 from toolkit.solver.binary import binary_losses
 from toolkit.solver.ridge import log_loss
 from toolkit.training.calibrating import calibrate
+from toolkit.training.event_tuning import OutOfFold, tune_out_of_fold
 from toolkit.training.thresholds import set_thresholds
 
 
@@ -39,6 +40,7 @@ def end_fit(
     used: int,
     unreadable: Sequence[Failure],
     findings: Findings | None = None,
+    scored: OutOfFold = (),
     **more: Any,
 ) -> Result:
     """Write metrics.jsonl, the report and summary.json. The model has learned from `used` of the training samples."""
@@ -50,7 +52,8 @@ def end_fit(
     chosen = set_thresholds(folder, held_out)
     evaluation = evaluation and evaluation.under(chosen.target)
     findings = findings and replace(findings, left_out=findings.left_out.under(chosen.target))
-    calibrate(folder, train)
+    tuned = tune_out_of_fold(folder.description.config, folder.description.target, train, scored)
+    calibrate(folder, train, tuned.settings)
     write_training_report(folder.description.config, train, evaluation, valid, unreadable=unreadable, findings=findings)
     judged = evaluation.predictions if evaluation else findings.left_out if findings else None
     result = folder.result(
@@ -59,7 +62,13 @@ def end_fit(
         ),
         validation=evaluation and evaluation.summary(),
         estimate=findings and findings.estimate,
-        cautions=[*(findings.caveats if findings else []), *(cautions(judged) if judged else []), *chosen.cautions],
+        cautions=[
+            *(findings.caveats if findings else []),
+            *(cautions(judged) if judged else []),
+            *chosen.cautions,
+            *tuned.cautions,
+        ],
+        events=tuned.figures,
         thresholds=chosen.figures,
         example=(valid or train).path(0),
         **more,

@@ -98,6 +98,8 @@ def learning_curve(
 
     `judged` picks the samples of an accuracy, or the classes of an mAP.
     """
+    if not likeness.size:  # The model has learned from other samples than those it is judged on.
+        return []
     count = len(np.unique(folds))
     points = {}
     for parts in {math.ceil((count - 1) / 4), (count - 1) // 2, count - 1} - {0}:

@@ -1,8 +1,9 @@
 """LINEAR_FIT for RecognizerKernels: describe, weigh, solve, estimate."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
+from dataclasses import dataclass, field
 
 import paddle
 
@@ -16,68 +17,90 @@ from toolkit.fitting.ending import end_fit, training_row
 from toolkit.fitting.findings import findings_of, in_words, log_findings
 from toolkit.fitting.gathering import Gathering
 from toolkit.fitting.plan import Plan
-from toolkit.fitting.recognizer import RecognizerKernels
-from toolkit.fitting.solution import Mix, Solution, solution_of
+from toolkit.fitting.recognizer import RecognizerKernels, moment_networks_of
+from toolkit.fitting.solution import Solution, solution_of
 from toolkit.fitting.validation import validate
 from toolkit.loader.dataset import Dataset
 from toolkit.modeling.build import build_model
 from toolkit.modeling.weights.state import state_arrays
+from toolkit.report.findings import Findings
 from toolkit.runs.description import Description
 from toolkit.runs.folder import RunFolder
 from toolkit.runs.result import Result
 from toolkit.target import Target
+from toolkit.training.event_tuning import OutOfFold
 from toolkit.training.thresholds import check_alarms
 
 _SHARE_HELD_OUT = 4  # Without a validation set, the interval is for one sample to every four.
 
 
+@dataclass
+class Learned:
+    """`op` is the pipeline's step without its descriptors, and `keys` are what LINEAR_FIT needs to repeat the fit."""
+
+    splits: tuple[Dataset, Dataset | None]
+    gathering: Gathering
+    solution: Solution
+    findings: Findings
+    op: tuple[str, Mapping[str, object]]
+    keys: dict[str, object] = field(default_factory=dict)
+    scored: OutOfFold = ()
+
+
 def fit_kernels(
+    cfg: Config, target: Target, train: Dataset, describer: Describer, learn: Callable[[], Learned]
+) -> Result:
+    """`learn` is `learn_clips` or `learn_recordings`, and works through the `describer`."""
+    started = time.monotonic()
+    with closing(describer):
+        check_alarms(cfg, target, train, holds_out=True)
+        with RunFolder(Description.of_run(cfg, target)) as folder:
+            learned = learn()
+            gathering, solution, valid = learned.gathering, learned.solution, learned.splits[1]
+            folder.describe(Description.of_run(cfg, target, _sections(cfg, learned)))
+            gathering.rows, gathering.copies = {}, []  # These make room for the model.
+            model = _model(folder.description.config, solution, describer)
+            folder.checkpoints.save_best(state_arrays(model), epoch=1)
+            return end_fit(
+                folder,
+                learned.splits,
+                validate(cfg, model, solution.mix.descriptors, target, valid, describer) if valid else None,
+                training_row(solution.fitted, solution.labels),
+                started=started,
+                used=len(solution.used),
+                unreadable=gathering.failures,
+                findings=learned.findings,
+                scored=learned.scored,
+                recipe=in_words(learned.findings),
+            )
+
+
+def learn_clips(
     cfg: Config,
     target: Target,
-    train: Dataset,
-    valid: Dataset | None,
+    splits: tuple[Dataset, Dataset | None],
+    describer: Describer,
     planner: Callable[[Gathering], Plan] | None = None,
-) -> Result:
+) -> Learned:
     """A `planner` chooses the descriptors. Without one they are the config's."""
-    check_alarms(cfg, target, train, holds_out=True)
-    started, still = time.monotonic(), _takes_stills(train)
-    with RunFolder(Description.of_run(cfg, target)) as folder, closing(Describer(cfg, still)) as describer:
-        gathering = Gathering(cfg, train, describer)
-        plan = planner(gathering) if planner else None
-        comparison = plan.gather() if plan else _gather_as_listed(cfg, gathering)
-        shares = comparison.weighing.shares
-        mix = Mix(
-            [kernel for kernel, share in zip(comparison.kernels, shares, strict=True) if share],
-            shares[shares > 0].tolist(),
-        )
-        solution = solution_of(gathering, mix, len(target.class_names), comparison, plan.in_time if plan else None)
-        findings = findings_of(
-            solution, comparison, train, target, len(valid or ()) or len(train) // _SHARE_HELD_OUT + 1
-        )
-        log_findings(findings, solution, gathering)
-        if plan:
-            plan.remember()
-        folder.describe(Description.of_run(cfg, target, _sections(cfg, gathering, solution.mix, still)))
-        del comparison  # These make room for the model.
-        gathering.rows, gathering.copies = {}, []
-        model = _model(folder.description.config, solution, describer)
-        folder.checkpoints.save_best(state_arrays(model), epoch=1)
-        evaluation = validate(cfg, model, mix.descriptors, target, valid, describer) if valid else None
-        row = training_row(solution.fitted, solution.labels)
-        return end_fit(
-            folder,
-            (train, valid),
-            evaluation,
-            row,
-            started=started,
-            used=len(solution.used),
-            unreadable=gathering.failures,
-            findings=findings,
-            recipe=in_words(findings),
-        )
+    train = splits[0]
+    gathering = Gathering(cfg, train, describer)
+    plan = planner(gathering) if planner else None
+    comparison = plan.gather() if plan else _gather_as_listed(cfg, gathering)
+    solution = solution_of(gathering, len(target.class_names), comparison, plan.in_time if plan else None)
+    findings = findings_of(solution, comparison, train, target, fresh_samples(*splits))
+    log_findings(findings, solution, gathering)
+    if plan:
+        plan.remember()
+    keys: dict[str, object] = {"samples": len(gathering.order)} if len(gathering.order) < len(train) else {}
+    return Learned(splits, gathering, solution, findings, ("Describe", {"still": takes_stills(train)}), keys)
 
 
-def _takes_stills(train: Dataset) -> bool:
+def fresh_samples(train: Dataset, valid: Dataset | None) -> int:
+    return len(valid or ()) or len(train) // _SHARE_HELD_OUT + 1
+
+
+def takes_stills(train: Dataset) -> bool:
     if train.pipeline.inputs is train.pipeline.layout:
         raise ConfigError("RecognizerKernels takes descriptors, so PIPELINE.valid must be the op Describe.")
     return train.pipeline.frames == 1
@@ -96,20 +119,19 @@ def listed(cfg: Config, key: str) -> list[Descriptor]:
     return build_descriptors(cfg.LINEAR_FIT.get(key) or [], f"LINEAR_FIT.{key}")
 
 
-def _sections(cfg: Config, gathering: Gathering, mix: Mix, still: bool) -> Config:
+def _sections(cfg: Config, learned: Learned) -> Config:
     """The sections that describe the fitted model, and repeat its fit."""
+    gathering, mix, (op, arguments) = learned.gathering, learned.solution.mix, learned.op
     found, used = Config({key: copied(cfg[key]) for key in ("MODEL", "LINEAR_FIT")}), mix.descriptors
     sections, landmarks = [each.section() for each in used], len(mix.kernels[0].landmarks)
     channels = [[kernel.channel for kernel in mix.kernels if kernel.descriptor == each] for each in used]
     found.MODEL.backbone.update(descriptors=sections, channels=channels, landmarks=landmarks)
     found.MODEL.head.in_channels = landmarks
-    stages = {"transform": [{"Describe": {"descriptors": sections, "still": still}}]}
+    stages = {"transform": [{op: {"descriptors": sections, **arguments}}]}
     found.PIPELINE = {split: copied(stages) for split in SPLITS}
     found.LINEAR_FIT.also_try = [each.section() for each in gathering.rows if each not in used]
     jittered = [each.section() for copy in gathering.copies[:1] for each in copy]
-    found.LINEAR_FIT.update(copies=len(gathering.copies), jittered=jittered)
-    if len(gathering.order) < len(gathering.train):
-        found.LINEAR_FIT.samples = len(gathering.order)
+    found.LINEAR_FIT.update(copies=len(gathering.copies), jittered=jittered, **learned.keys)
     return found
 
 
@@ -120,6 +142,8 @@ def _model(cfg: Config, solution: Solution, describer: Describer) -> RecognizerK
     for place, descriptor in enumerate(mix.descriptors):
         if isinstance(descriptor, NetworkDescriptor):
             model.backbone.networks[place] = describer.network(descriptor)
+    for place, descriptor in enumerate(moment_networks_of(mix.descriptors)):
+        model.backbone.moment_networks[place] = describer.network(descriptor)
     for layer, kernel, share in zip(model.backbone.kernels, mix.kernels, mix.shares, strict=True):
         layer.adopt(kernel, share)
     for parameter in model.head.parameters():

@@ -6,6 +6,7 @@ from functools import partial
 from toolkit.fitting.descriptors.agitation import Agitation
 from toolkit.fitting.descriptors.base import Descriptor, NetworkDescriptor
 from toolkit.fitting.descriptors.histograms import Histograms, Outlines
+from toolkit.fitting.descriptors.instants import Instant
 from toolkit.fitting.descriptors.maps import Maps
 from toolkit.fitting.descriptors.networks import Dino, ResNetFeatures, XClip
 from toolkit.fitting.descriptors.texture import Texture
@@ -61,6 +62,15 @@ def ladder_for(side: int, still: bool, also: list[Descriptor], copies: int | Non
     return replace(
         ladder, first=joined(ladder.first), without_hub=joined(ladder.without_hub), copies=most, asked_for=also
     )
+
+
+def ladder_of_moments(side: int, also: list[Descriptor]) -> list[Descriptor]:
+    """For the moments of uncut recordings, in order of worth."""
+    close_up = _resnet18("close_ups", "mover", 1, 96)
+    rest: list[Descriptor] = [Instant("figure"), Instant("whole"), *([close_up] if side >= _TINY else [])]
+    if side >= _SMALL:
+        rest = [_dino("action", "mover"), Instant("whole"), _xclip(), Instant("figure"), close_up]
+    return list(dict.fromkeys([Instant("mover"), *(each.base for each in also), *rest]))
 
 
 def _for_videos(side: int) -> Ladder:

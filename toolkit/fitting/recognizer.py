@@ -9,7 +9,7 @@ from paddle import Tensor, nn
 from pydantic import Field
 
 from toolkit.errors import ConfigError
-from toolkit.fitting.descriptors.base import NetworkDescriptor, build_descriptors
+from toolkit.fitting.descriptors.base import Descriptor, NetworkDescriptor, build_descriptors
 from toolkit.fitting.frozen import frozen_network
 from toolkit.fitting.kernels import MOST_LANDMARKS, Kernel
 from toolkit.modeling.recognizer_base import Recognizer
@@ -37,6 +37,11 @@ class _Kernel(nn.Layer):
         return self.share * paddle.exp(2 * products - (points * points).sum(axis=1, keepdim=True) - self.offsets)
 
 
+def moment_networks_of(descriptors: Sequence[Descriptor]) -> list[NetworkDescriptor]:
+    """The op DescribeMoments pools what these see of single moments, so they run apart from the rest of the model."""
+    return [each.base for each in descriptors if each.base is not each and isinstance(each.base, NetworkDescriptor)]
+
+
 @BACKBONES.register()
 class Kernels(nn.Layer):
     """From the arrays of the op Describe to each sample's likeness to `landmarks` training samples.
@@ -58,6 +63,7 @@ class Kernels(nn.Layer):
                 for each in self.descriptors
             ]
         )
+        self.moment_networks = nn.LayerList([frozen_network(each) for each in moment_networks_of(self.descriptors)])
         offered = [(place, name) for place, each in enumerate(self.descriptors) for name in each.channels]
         used = [(place, name) for place, names in enumerate(channels) for name in names] if channels else offered
         if unknown := [name for place, name in used if (place, name) not in offered]:
@@ -88,7 +94,16 @@ class RecognizerKernels(Recognizer):
         self.array_names = [str(each) for each in self.backbone.descriptors]
         self.input_count = len(self.array_names)
 
+    def see(self, pictures: Sequence[Tensor]) -> Tensor:
+        return paddle.concat(
+            [self.backbone.moment_networks[place](each) for place, each in enumerate(pictures)], axis=1
+        )
+
     def train_step(self, batch: Sequence[Tensor]) -> dict[str, Tensor]:
+        if len(self.backbone.moment_networks):
+            raise ConfigError(
+                "A model whose networks see single moments cannot be trained by descent. Keep LINEAR_FIT."
+            )
         if not any(kernel.share.item() for kernel in self.backbone.kernels):
             raise ConfigError(
                 "RecognizerKernels has no landmarks yet. Keep LINEAR_FIT, or give fitted weights with -w."

@@ -56,13 +56,19 @@ class Solution:
     loss: float
 
 
-def solution_of(gathering: Gathering, mix: Mix, classes: int, comparison: Comparison, trim: Trim | None) -> Solution:
+def solution_of(
+    gathering: Gathering, classes: int, comparison: Comparison, trim: Trim | None = None, redundancy: float = 1
+) -> Solution:
+    """`redundancy` is how many samples together are as much evidence as one clip."""
+    shares = comparison.weighing.shares
+    kernels = [kernel for kernel, share in zip(comparison.kernels, shares, strict=True) if share]
+    mix = Mix(kernels, shares[shares > 0].tolist())
     parts = [(gathering.landmarks, mix.likeness(gathering.rows))]
     parts += [(chunk.indices, mix.likeness(chunk.rows)) for chunk in gathering.describe_others(mix.descriptors, trim)]
     used, likeness = map(np.concatenate, zip(*parts, strict=True))
     samples = gathering.train.take(used)
     sources = sources_of(samples, likeness, comparison.pattern, comparison.scenes)
-    penalty = comparison.weighing.penalty
+    penalty = comparison.weighing.penalty * redundancy
     solved = _solved(likeness, samples.labels, sources.folds, classes, penalty)
     plain = Solution(mix, used, samples.labels, likeness, sources, *solved)
     if not gathering.copies or len(used) > len(gathering.landmarks):

@@ -2,9 +2,10 @@
 
 import logging
 import math
+from functools import partial
 
 from toolkit.config.node import Config, copied
-from toolkit.fitting.survey import survey
+from toolkit.fitting.survey import Survey, survey
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.splits import open_split, read_target, stages_of
 from toolkit.runs.description import Location
@@ -39,17 +40,37 @@ def start_fit(
         return fit_last_layer(
             cfg, target, train, valid, weights, deadline=math.inf if budget is None else started + budget
         )
+    return _fit_descriptors(cfg, target, (train, valid), data, budget, started)
 
-    from toolkit.fitting.kernel_fit import fit_kernels, listed
-    from toolkit.fitting.ladder import ladder_for
+
+def _fit_descriptors(
+    cfg: Config,
+    target: Target,
+    splits: tuple[Dataset, Dataset | None],
+    data: Survey,
+    budget: float | None,
+    started: float,
+) -> Result:
+    from toolkit.fitting.describer import Describer
+    from toolkit.fitting.kernel_fit import fit_kernels, learn_clips, listed, takes_stills
+    from toolkit.fitting.ladder import ladder_for, ladder_of_moments
+    from toolkit.fitting.moment_plan import MomentPlan, are_uncut, step_for
+    from toolkit.fitting.pieces import MomentDescriber
     from toolkit.fitting.plan import Plan
+    from toolkit.fitting.recording_fit import learn_recordings
 
-    if budget is None:
-        return fit_kernels(cfg, target, train, valid)
-    ladder = ladder_for(min(data.size), data.still, listed(cfg, "also_try"), cfg.LINEAR_FIT.get("copies"))
-    return fit_kernels(
-        cfg, target, train, valid, lambda gathering: Plan(ladder, gathering, data.valid, budget, started)
-    )
+    train, side, also = splits[0], min(data.size), listed(cfg, "also_try")
+    timelines, plan, planner = train.samples.timelines() or [], None, None
+    if budget is not None and are_uncut(*splits):
+        plan = MomentPlan(ladder_of_moments(side, also), step_for(timelines, data.fps), budget, started)
+    elif budget is not None:
+        ladder = ladder_for(side, data.still, also, cfg.LINEAR_FIT.get("copies"))
+        planner = partial(Plan, ladder, validation=data.valid, budget=budget, started=started)
+    if plan or train.pipeline.by_moment:
+        moments = MomentDescriber(cfg)
+        return fit_kernels(cfg, target, train, moments, partial(learn_recordings, cfg, target, splits, moments, plan))
+    clips = Describer(cfg, takes_stills(train))
+    return fit_kernels(cfg, target, train, clips, partial(learn_clips, cfg, target, splits, clips, planner))
 
 
 def training_set(cfg: Config, target: Target, mirrored: bool = False) -> Dataset:

@@ -26,7 +26,13 @@ _FILE = "descriptors-v1.sqlite"
 _DEFAULT_GB = 5.0
 _SHARE_EVICTED = 10  # One entry in this many, the oldest first.
 _PACKAGE = Path(__file__).parents[1]
-_CODE_OF_DESCRIPTORS = ("fitting/descriptors/*.py", "fitting/describe.py", "fitting/jitter.py", "loader/media/*.py")
+_CODE_OF_DESCRIPTORS = (
+    "fitting/descriptors/*.py",
+    "fitting/describe.py",
+    "fitting/describe_moments.py",
+    "fitting/jitter.py",
+    "loader/media/*.py",
+)
 
 
 class Store:

@@ -14,7 +14,7 @@ _LOOKED_AT = 8
 
 @dataclass(frozen=True)
 class Survey:
-    """`size` and `seconds` are the medians of a few training samples. With `still`, a sample is one picture."""
+    """`size`, `seconds` and `fps` are the medians of a few training samples. With `still`, a sample is one picture."""
 
     train: int
     valid: int
@@ -24,6 +24,7 @@ class Survey:
     still: bool
     size: tuple[int, int]
     seconds: float
+    fps: float
 
     def describe(self) -> str:
         kind = "images" if self.still else f"videos of about {self.seconds:.1f} s"
@@ -39,14 +40,14 @@ def survey(train: Dataset, valid: Dataset | None) -> Survey:
     for index in in_turns(train.labels, np.random.default_rng(0)).tolist():
         try:
             with train.open(index) as source:
-                shapes.append((*source.size, len(source) / (source.fps or 1)))
+                shapes.append((*source.size, len(source) / (source.fps or 1), source.fps))
         except DataError as error:
             errors.append(error)
         if len(shapes) == _LOOKED_AT:
             break
     if not shapes:
         raise DataError(f"No training sample can be read. The first: {errors[0]}")
-    width, height, seconds = np.median(shapes, axis=0)
+    width, height, seconds, fps = np.median(shapes, axis=0)
     counts = class_counts(train.labels)
     sizes = len(train), len(valid or ()), len(counts), int(counts.min()), int(counts.max())
-    return Survey(*sizes, train.pipeline.frames == 1, (round(width), round(height)), float(seconds))
+    return Survey(*sizes, train.pipeline.frames == 1, (round(width), round(height)), float(seconds), float(fps))

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from toolkit.loader.media.stream import Frame
 from toolkit.loader.pipeline.by_moment import MomentOp, See
 from toolkit.loader.pipeline.inputs import Arrays, Inputs
 from toolkit.loader.pipeline.pipeline import Pipeline
-from toolkit.modeling.contract import Classifier, TakesArrays
+from toolkit.modeling.contract import Classifier, SeesMoments, TakesArrays
 from toolkit.runs.calibration import Calibration
 from toolkit.runs.description import Description, Location
 from toolkit.runs.exports import description_name, is_export, open_export
@@ -113,6 +114,9 @@ class EagerNetwork:
     def features(self, views: np.ndarray, inputs: Inputs) -> np.ndarray:
         return self._run(self.model.embed, views, inputs)
 
+    def see(self, pictures: np.ndarray, inputs: Inputs) -> np.ndarray:
+        return self._run(cast(SeesMoments, self.model).see, pictures, inputs)
+
     def _run(self, function: Callable, views: np.ndarray, inputs: Inputs) -> np.ndarray:
         import paddle
 
@@ -136,12 +140,15 @@ class GraphNetwork:
 
 def eager_engine(model: Classifier, target: Target, pipeline: Pipeline) -> Engine:
     model.check_clip_frames(pipeline.frames)
-    made = list(pipeline.inputs.shapes) if isinstance(pipeline.inputs, Arrays) else "pixels"
+    inputs = op.row if (op := pipeline.by_moment) else pipeline.inputs
+    made = list(inputs.shapes) if isinstance(inputs, Arrays) else "pixels"
     if isinstance(model, TakesArrays) and made != model.array_names:
         raise ConfigError(f"MODEL takes {model.array_names}, but PIPELINE gives {made}. Make them agree.")
     model.eval()
     model.multi_label = target.multi_label
-    return Engine(EagerNetwork(model), replace(target, count=model.num_classes))
+    eager = EagerNetwork(model)
+    network = MomentNetwork(op, partial(eager.see, inputs=op.pictures), eager) if op else eager
+    return Engine(network, replace(target, count=model.num_classes))
 
 
 def open_engine(weights: Location, cfg: Config, target: Target | None = None) -> Engine:
@@ -193,4 +200,5 @@ def _export_engine(path: Path, pipeline: Pipeline) -> Engine:
 
     network = GraphNetwork(run, graph.scores_are_probabilities)
     description = graph.description(with_data=False)
-    return Engine(network, description.target, calibration=description.calibration)
+    whole = MomentNetwork(op, np.asarray, network) if (op := pipeline.by_moment) else network
+    return Engine(whole, description.target, calibration=description.calibration)

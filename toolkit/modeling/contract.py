@@ -54,6 +54,13 @@ class TakesArrays(Protocol):
     array_names: list[str]
 
 
+class SeesMoments(Protocol):
+    """A model for a pipeline that works moment by moment. Its call takes rows that are pooled from what it saw."""
+
+    def see(self, pictures: Sequence[Tensor]) -> Tensor:
+        """`[N, D]`: the features of single moments, from one input for each of its frozen networks."""
+
+
 class Part(Protocol):
     """A backbone or a head: a `paddle.nn.Layer`. It may leave out any member that has a default here."""
 

@@ -16,7 +16,7 @@ from toolkit.registry import DESCRIPTORS
 if TYPE_CHECKING:
     from paddle import nn
 
-_MOST_NETWORKS, _MOST_NUMBERS = 10, 50_000_000
+_MOST_NETWORKS, MOST_NUMBERS = 10, 50_000_000
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,11 @@ class Descriptor:
     def describe(self, footage: Footage) -> Mapping[str, np.ndarray]:
         """A vector for each channel. Called from several threads at once."""
         raise NotImplementedError
+
+    @property
+    def base(self) -> Descriptor:
+        """The descriptor that looks at the frames: itself, unless it only pools another's numbers."""
+        return self
 
     @property
     def width(self) -> int:
@@ -90,7 +95,7 @@ def build_descriptors(sections: Sequence[Mapping[str, Any]], where: str) -> list
             raise ConfigError(f"{where}.{place}: {sections[place]['name']} must be a subclass of Descriptor.")
         if str(descriptor) in map(str, built[:place]):
             raise ConfigError(f"{where}.{place}: {descriptor} is listed twice.")
-    networks = sum(isinstance(each, NetworkDescriptor) for each in built)
-    if networks > _MOST_NETWORKS or sum(math.prod(each.shape) for each in built) > _MOST_NUMBERS:
-        raise ConfigError(f"{where}: the limits are {_MOST_NETWORKS} networks, and {_MOST_NUMBERS:,} numbers a sample.")
+    networks = sum(isinstance(each.base, NetworkDescriptor) for each in built)
+    if networks > _MOST_NETWORKS or sum(math.prod(each.shape) for each in built) > MOST_NUMBERS:
+        raise ConfigError(f"{where}: the limits are {_MOST_NETWORKS} networks, and {MOST_NUMBERS:,} numbers a sample.")
     return built

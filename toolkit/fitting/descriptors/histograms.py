@@ -1,6 +1,7 @@
 """Histograms of the directions of edges and of motion, on a grid over one view of a clip."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import ClassVar
 
 import cv2
@@ -88,7 +89,7 @@ def _cells(view: View) -> np.ndarray:
     """`[moments, cells, cells, fields * bins]`. Each moment counts about the same, unless it is nearly idle."""
     now, soon = (view.stretched(pictures).astype(np.float32) for pictures in (view.now, view.soon))
     across, down = view.flow[..., 0], view.flow[..., 1]
-    fields = [_edges(now), _edges(soon - now), _directions(across, down), _edges(across), _edges(down)]
+    fields = [_edges(now), _edges(soon - now), directions(across, down), _edges(across), _edges(down)]
     totals = [field.sum((1, 2, 3), keepdims=True) for field in fields]
     shares = [field / (total + 0.2 * total.mean() + 1e-3) for field, total in zip(fields, totals, strict=True)]
     return np.sqrt(np.concatenate(shares, -1))
@@ -96,21 +97,26 @@ def _cells(view: View) -> np.ndarray:
 
 def _edges(planes: np.ndarray) -> np.ndarray:
     down, across = np.gradient(planes, axis=(1, 2))
-    return _directions(across, down)
+    return directions(across, down)
 
 
-def _directions(across: np.ndarray, down: np.ndarray) -> np.ndarray:
+def directions(across: np.ndarray, down: np.ndarray, cells: int = _CELLS) -> np.ndarray:
     count, side, _ = across.shape
     length, angle = cv2.cartToPolar(*(np.ascontiguousarray(part).reshape(-1, side) for part in (across, down)))
     votes = _VOTES.take((angle * (_ANGLES / 2 / np.pi) + 0.5).astype(np.int32) & (_ANGLES - 1), axis=0)
     votes *= length[..., None]
-    return _pooled(votes.reshape(count, side, side, _BINS), _CELLS)
+    return _pooled(votes.reshape(count, side, side, _BINS), cells)
 
 
 def _pooled(grids: np.ndarray, cells: int) -> np.ndarray:
     count, side = grids.shape[:2]
-    shares = soft_bins((np.arange(side) + 0.5) / side, cells)
+    shares = _cell_shares(side, cells)
     return shares @ (shares @ grids.reshape(count, side, -1)).reshape(count, cells, side, -1)
+
+
+@cache
+def _cell_shares(side: int, cells: int) -> np.ndarray:
+    return soft_bins((np.arange(side) + 0.5) / side, cells)
 
 
 def _folded(grids: np.ndarray) -> np.ndarray:

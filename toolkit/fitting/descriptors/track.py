@@ -56,10 +56,10 @@ def _measures(view: View) -> np.ndarray:
     contrast = np.abs(pictures - np.median(pictures[:, ::2, ::2], (1, 2), keepdims=True))
     places = 2 * (boxes[:, :2] - boxes[:, :2].mean(0)) / boxes[:, 2:].mean()
     sizes = 2 * np.log(boxes[:, 2:3] / view.footage.grey.shape[1])
-    return np.hstack([places, sizes, [_outline(plane) for plane in contrast]])
+    return np.hstack([places, sizes, [outline(plane) for plane in contrast]])
 
 
-def _outline(contrast: np.ndarray) -> list[float]:
+def outline(contrast: np.ndarray) -> list[float]:
     """Brightness, area, width, height, their ratio, slant, and four kinds of lopsidedness."""
     peak = float(contrast.max())
     moments = cv2.moments(np.maximum(contrast - 0.3 * peak, 0) + np.float32(1e-6))

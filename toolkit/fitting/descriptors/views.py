@@ -101,7 +101,7 @@ def _whole(footage: Footage) -> np.ndarray:
     return np.tile([(width - 1) / 2, (height - 1) / 2, width, height], (len(footage.moments.now), 1))
 
 
-def _spreads(footage: Footage, mass: np.ndarray) -> np.ndarray:
+def spreads_of(footage: Footage, mass: np.ndarray) -> np.ndarray:
     """The mean x and y of each coarse plane, and the deviations about them, in full-size pixels."""
     means, deviations = [], []
     for profile in (mass.sum(1) + 1e-9, mass.sum(2) + 1e-9):
@@ -111,23 +111,23 @@ def _spreads(footage: Footage, mass: np.ndarray) -> np.ndarray:
     return np.stack(means + deviations, 1) * 2**footage.coarse_halvings
 
 
-def _sized(footage: Footage, sizes: np.ndarray) -> np.ndarray:
+def sized(footage: Footage, sizes: np.ndarray) -> np.ndarray:
     shape = footage.grey.shape[1:]
     return np.clip(sizes, max(0.1 * min(shape), 8), max(*shape, 8))
 
 
 def _motion(footage: Footage) -> np.ndarray:
     """One box round everything that moves."""
-    box = _spreads(footage, footage.change.sum(0, keepdims=True))[0]
-    box[2:] = _sized(footage, 4.5 * box[2:])
+    box = spreads_of(footage, footage.change.sum(0, keepdims=True))[0]
+    box[2:] = sized(footage, 4.5 * box[2:])
     return np.tile(box, (len(footage.change), 1))
 
 
 def _mover(footage: Footage) -> np.ndarray:
     """A square of one size that follows the motion."""
     energy = footage.change.sum((1, 2))
-    spreads = _spreads(footage, footage.change)
-    side = _sized(footage, 5 * np.average(spreads[:, 2:].max(1), weights=energy + 1e-9))
+    spreads = spreads_of(footage, footage.change)
+    side = sized(footage, 5 * np.average(spreads[:, 2:].max(1), weights=energy + 1e-9))
     return np.hstack([smoothed(spreads[:, :2], energy, 1.5), np.full((len(energy), 2), side)])
 
 
@@ -136,8 +136,8 @@ def _figure(footage: Footage) -> np.ndarray:
     planes = np.stack([cv2.blur(frame, (3, 3)) for frame in footage.coarse[footage.moments.now]]).astype(np.float32)
     contrast = np.abs(planes - np.median(planes[:, ::3, ::3], (1, 2), keepdims=True))
     mass = np.maximum(contrast - 0.35 * contrast.max((1, 2), keepdims=True), 0)
-    spreads = smoothed(_spreads(footage, mass), contrast.max((1, 2)), 0.6)
-    side = _sized(footage, 4.5 * spreads[:, 2:].max(1, keepdims=True))
+    spreads = smoothed(spreads_of(footage, mass), contrast.max((1, 2)), 0.6)
+    side = sized(footage, 4.5 * spreads[:, 2:].max(1, keepdims=True))
     return np.hstack([spreads[:, :2], side, side])
 
 

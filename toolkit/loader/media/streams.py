@@ -44,10 +44,10 @@ class SourceStream:
         self._source, self._stopped, self._closes_source = source, stopped, closes_source
         self.path, self.size, self.fps = source.path, source.size, source.fps
 
-    def frames(self, size: tuple[int, int], rate: float | None = None) -> Iterator[Frame]:
+    def frames(self, size: tuple[int, int], rate: float | None = None, among: range | None = None) -> Iterator[Frame]:
         source, due, times = self._source, Metronome(rate), self._source.times
         reader = source.reader if isinstance(source, VideoSource) else None
-        wanted = (number for number, time in enumerate(times) if due(time))
+        wanted = (number for number in (range(len(times)) if among is None else among) if due(times[number]))
         count = min(max(1, _PIXELS_AT_ONCE // math.prod(size)), _FRAMES_AT_ONCE) if reader else 1
         while not self._stopped() and (numbers := list(itertools.islice(wanted, count))):
             pictures = reader.read_scaled(numbers, size) if reader else source.read(numbers)

@@ -36,7 +36,10 @@ class MomentOp(Protocol):
         """The width and height at which it wants the frames of a source of this size."""
 
     def follow(self, frames: Iterable[Frame], see: See) -> Iterator[tuple[float, np.ndarray]]:
-        """The start and the row of each moment that has a frame, in order and in bounded memory."""
+        """The start and the row of each moment that has a frame, in order and in bounded memory.
+
+        Over a gap in the frames, the last moment before it stands for those that are missing.
+        """
 
     def rows(self, views: np.ndarray, see: See) -> np.ndarray:
         """The row of each view that `apply` made, which still holds pictures."""
