@@ -26,6 +26,7 @@ from toolkit.loader.sources.layout import place_of
 from toolkit.loader.sources.samples import Recordings, Samples
 from toolkit.loader.sources.timelines import Timeline
 from toolkit.loader.splits import stages_of
+from toolkit.report.cautions import listed
 from toolkit.runs.calibration import EventSettings
 from toolkit.target import Target
 from toolkit.training.event_search import asks_for_a_rate, best_settings
@@ -38,6 +39,7 @@ OutOfFold = Sequence[tuple[Timeline, np.ndarray, np.ndarray]]
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 0.1, 30.0
 _FEWEST_TO_SPARE_FROM, _MOST_SECONDS_SPARED = 4, 5 * 3600
 _FEWEST_RANGES = 3
+_DOUBT = 0.05
 
 
 class Tuned(NamedTuple):
@@ -140,20 +142,25 @@ def _cautions(figures: dict[str, Any], keys: AlarmKeys) -> list[str]:
         return []
     from scipy.special import gammaincinv
 
-    events, cautions = figures["events"], []
-    for name, row in events["per_class"].items():
-        if not row["ranges"]:
-            cautions.append(f"No held-out recording has {name}, so it is not known how often its alarm is raised.")
-        elif row["recall"] < (keys.recall or 0) or not row["caught"]:
-            cautions.append(f"The alarm for {name} is raised for only {row['caught']} of its {row['ranges']} ranges.")
-        elif keys.recall and keys.recall ** row["ranges"] > 0.05:
-            cautions.append(f"{row['ranges']} held-out range(s) of {name} are too few to promise that recall.")
+    events, recall = figures["events"], keys.recall or 0
+    rows = {name: row for name, row in events["per_class"].items() if row["ranges"]}
+    missed = [name for name, row in rows.items() if row["recall"] < recall - 1e-6 or not row["caught"]]
+    doubts = {
+        "No held-out recording has {}, so it is not known how often that raises an alarm.": [
+            name for name in events["per_class"] if name not in rows
+        ],
+        "The alarm misses too many of the held-out ranges of {}.": missed,
+        "The held-out ranges of {} are too few to promise that recall.": [
+            name for name, row in rows.items() if name not in missed and recall ** row["ranges"] > _DOUBT
+        ],
+    }
+    cautions = [sentence.format(listed(names)) for sentence, names in doubts.items() if names]
     if (rate := keys.false_alarms_per_hour) is not None:
         hours, count = events["hours"], events["false_alarms"]
-        bound = float(gammaincinv(count + 1, 0.95)) / hours  # Of a Poisson rate.
+        bound = float(gammaincinv(count + 1, 1 - _DOUBT)) / hours  # Of a Poisson rate.
         if count > rate * hours:
             cautions.append(f"No threshold keeps the false alarms down to {rate:g} an hour.")
-        elif rate * hours < (least := -math.log(0.05)):
+        elif rate * hours < (least := -math.log(_DOUBT)):
             needed = f" That takes at least {least / rate:.3g} held-out hours." if rate else ""
             cautions.append(
                 f"{hours:.2g} held-out hours are too few to promise {rate:g} false alarms an hour. The true rate may "
