@@ -26,7 +26,7 @@ from toolkit import build_model, get_config
 from toolkit.inference.engine import eager_engine
 from toolkit.inference.evaluate import evaluate
 from toolkit.loader.splits import open_split, read_target
-from toolkit.modeling.cpu import onednn
+from toolkit.modeling.cpu import matrices, onednn
 from toolkit.runtime.cpu import usable_cores
 from toolkit.runtime.device import choose_device
 
@@ -102,7 +102,7 @@ class Bench:
         """A clip's convolutions at the best rate of a large float32 product, so the ratio is our share of that rate."""
         side = 32 * self.width
         left, right, target = np.ones((3, side, side), np.float32)
-        multiply = onednn.multiply if onednn.library() else np.matmul
+        multiply = matrices.multiply if onednn.library() else np.matmul
         fastest = min(timeit.repeat(partial(multiply, left, right, target), number=1, repeat=10))
         return [training_flops(self.width) / (2 * side**3) * fastest] * self.rounds
 

@@ -8,7 +8,8 @@ import paddle
 import pytest
 from paddle import nn
 
-from toolkit.modeling.cpu import onednn, ops, residual, rounding
+from toolkit.modeling import layers
+from toolkit.modeling.cpu import onednn, ops, residual, rounding, winograd
 from toolkit.modeling.cpu.autograd import Gradients
 from toolkit.modeling.cpu.convolution import accelerate_convolutions
 from toolkit.modeling.cpu.linear import accelerate_linears
@@ -80,6 +81,19 @@ def test_a_resnet_has_paddles_values_gradients_and_statistics(options, shape, tr
     assert not calls
     assert_same(outcome(**arguments, to_input=not training), stock)
     assert calls
+
+
+@pytest.mark.parametrize("shape", [(16, 3, 20, 28), (64, 3, 12, 4)])
+def test_winograds_method_has_paddles_values_and_gradients(shape, monkeypatch):
+    def make():
+        return tiny_resnet(blocks=[1], width=128).backbone
+
+    seen, convolve = [], winograd.convolve
+    monkeypatch.setattr(winograd, "convolve", lambda *args: seen.append(args[1]) or convolve(*args))
+    monkeypatch.setitem(residual._SLOPES, "relu", 1.0)  # Rounding would flip some of so many ReLUs.
+    monkeypatch.setitem(layers.ACTIVATIONS, "relu", lambda x: x)
+    assert_same(outcome(make, shape, training=False), stock_outcome(make, shape, training=False))
+    assert len(set(seen)) == 2
 
 
 CONVOLUTIONS = {

@@ -6,7 +6,7 @@ from paddle import Tensor, nn
 
 from toolkit.modeling.cpu import onednn
 from toolkit.modeling.cpu.autograd import Backward, Gradients, differentiable, suits, view
-from toolkit.modeling.cpu.onednn import Arg, Layout, Spec, layout
+from toolkit.modeling.cpu.matrices import as_type, multiply
 from toolkit.modeling.cpu.rounding import factor_type
 
 _FEWEST_PRODUCTS = 2**22  # Fewer do not repay the cost of the calls.
@@ -36,40 +36,25 @@ def _pays(linear: nn.Linear, x: Tensor) -> bool:
 def _project(linear: nn.Linear, x: Tensor) -> Tensor:
     factors = factor_type()
 
-    def factor(array: np.ndarray) -> np.ndarray:
-        matrix = _rows(array)
-        return matrix if factors == np.float32 else onednn.copy(matrix, onednn.channels_last(matrix.shape, factors))
-
     def forward(gradients: Gradients) -> tuple[Tensor, list[Backward]]:
         y = paddle.empty([*x.shape[:-1], linear.weight.shape[1]], "float32")
-        tokens, weights = factor(view(x)), factor(view(linear.weight))
-        _multiply(tokens, weights, _rows(view(y)), None if linear.bias is None else view(linear.bias)[None])
+        tokens, weights = as_type(_rows(view(x)), factors), as_type(view(linear.weight), factors)
+        if linear.bias is not None:
+            view(y)[:] = view(linear.bias)
+        multiply(tokens, weights, _rows(view(y)), add=linear.bias is not None)
 
         def backward(dy: np.ndarray) -> None:
             if gradients.wanted(linear.bias):
                 _rows(dy).sum(axis=0, out=gradients.of(linear.bias))
-            dy = factor(dy)
+            dy = as_type(_rows(dy), factors)
             if gradients.wanted(linear.weight):
-                _multiply(tokens.T, dy, gradients.of(linear.weight))
+                multiply(tokens.T, dy, gradients.of(linear.weight))
             if gradients.wanted(x):
-                _multiply(dy, weights.T, _rows(gradients.of(x)))
+                multiply(dy, weights.T, _rows(gradients.of(x)))
 
         return y, [backward]
 
     return differentiable(forward, [x, linear.weight, linear.bias])
-
-
-def _multiply(left: np.ndarray, right: np.ndarray, target: np.ndarray, bias: np.ndarray | None = None) -> None:
-    if left.dtype == np.float32:
-        if bias is not None:
-            target[:] = bias
-        onednn.multiply(left, right, target, add=bias is not None)
-        return
-    offsets = {} if bias is None else {Arg.BIAS: bias}
-    spec = Spec(
-        "matmul", (layout(left), layout(right), Layout(bias.shape) if bias is not None else None, layout(target))
-    )
-    onednn.kernel(spec)({Arg.SRC: left, Arg.WEIGHTS: right, **offsets}, {Arg.DST: target})
 
 
 def _rows(array: np.ndarray) -> np.ndarray:

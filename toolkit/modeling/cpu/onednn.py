@@ -90,7 +90,7 @@ def has_bfloat16() -> bool:
 
 def aligned(size: int) -> np.ndarray:
     raw = np.empty(size + _ALIGNMENT, np.uint8)
-    start = -_address(raw) % _ALIGNMENT
+    start = -address(raw) % _ALIGNMENT
     return raw[start : start + size]
 
 
@@ -108,22 +108,6 @@ def copy(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Copy between two layouts, which may differ in type."""
     _reorder(layout(source), layout(target)).execute({Arg.SRC: source, Arg.DST: target})
     return target
-
-
-def multiply(left: np.ndarray, right: np.ndarray, target: np.ndarray, add: bool = False) -> None:
-    """Write `left @ right` into `target`, or add it. The float32 factors may be slices, or transposed."""
-    sizes = map(ctypes.c_int64, (*target.shape, left.shape[1]))
-    (left_form, *a), (right_form, *b), (_, *c) = map(_matrix, (left, right, target))
-    one, kept = ctypes.c_float(1), ctypes.c_float(add)
-    _check(library().dnnl_sgemm(left_form, right_form, *sizes, one, *a, *b, kept, *c), "multiply")
-
-
-def _matrix(array: np.ndarray) -> tuple[ctypes.c_char, ctypes.c_void_p, ctypes.c_int64]:
-    """As BLAS takes it. NumPy gives an axis of length 1 any stride."""
-    by_rows = array.strides[1] == array.itemsize or array.shape[1] == 1
-    lines = array if by_rows else array.T
-    step = max(lines.strides[0] // array.itemsize, lines.shape[1])
-    return ctypes.c_char(b"N" if by_rows else b"T"), ctypes.c_void_p(_address(array)), ctypes.c_int64(step)
 
 
 @lru_cache(maxsize=2048)
@@ -169,14 +153,14 @@ class Kernel:
             bindings = []
             for role, array in buffers.items():
                 memory, size = self._slot(role)
-                if array.nbytes < size:
+                if array.nbytes < size and max(np.multiply(array.shape, array.strides)) < size:  # A slice has gaps.
                     raise ValueError(f"{role.name} has {array.nbytes} bytes, and the kernel needs {size}")
                 if size:
-                    _check(dnnl.dnnl_memory_set_data_handle(memory, ctypes.c_void_p(_address(array))), "bind")
+                    check(dnnl.dnnl_memory_set_data_handle(memory, ctypes.c_void_p(address(array))), "bind")
                     bindings.append(_Binding(role, memory))
             packed = (_Binding * len(bindings))(*bindings)
-            _check(dnnl.dnnl_primitive_execute(self._primitive, _stream(), len(bindings), packed), "run")
-            _check(dnnl.dnnl_stream_wait(_stream()), "finish")
+            check(dnnl.dnnl_primitive_execute(self._primitive, _stream(), len(bindings), packed), "run")
+            check(dnnl.dnnl_stream_wait(_stream()), "finish")
 
     def _wanted(self, role: Arg) -> ctypes.c_void_p:
         return ctypes.c_void_p(library().dnnl_primitive_desc_query_md(self.descriptor, _QUERY_ARGUMENT, role))
@@ -227,16 +211,16 @@ def _describe(memory: Layout) -> ctypes.c_void_p:
 def _attributes(then: tuple[tuple[int, float] | None, ...]) -> ctypes.c_void_p:
     dnnl, attributes = library(), _create("primitive_attr")
     # oneDNN's own scratch memory would tie a kernel to the thread that made it.
-    _check(dnnl.dnnl_primitive_attr_set_scratchpad_mode(attributes, _USER_SCRATCHPAD), "configure")
+    check(dnnl.dnnl_primitive_attr_set_scratchpad_mode(attributes, _USER_SCRATCHPAD), "configure")
     if then:
         steps = _create("post_ops")
         for step in then:
             if step is None:
-                _check(dnnl.dnnl_post_ops_append_sum(steps, _argument(1.0), 0, 0), "configure")
+                check(dnnl.dnnl_post_ops_append_sum(steps, _argument(1.0), 0, 0), "configure")
             else:
                 algorithm, parameters = step[0], map(ctypes.c_float, (step[1], 0))
-                _check(dnnl.dnnl_post_ops_append_eltwise(steps, algorithm, *parameters), "configure")
-        _check(dnnl.dnnl_primitive_attr_set_post_ops(attributes, steps), "configure")
+                check(dnnl.dnnl_post_ops_append_eltwise(steps, algorithm, *parameters), "configure")
+        check(dnnl.dnnl_primitive_attr_set_post_ops(attributes, steps), "configure")
     return attributes
 
 
@@ -253,18 +237,18 @@ def _stream() -> ctypes.c_void_p:
 def _create(kind: str, *arguments: Any, variant: str = "") -> ctypes.c_void_p:
     """A new oneDNN object, which is destroyed with its handle."""
     handle = ctypes.c_void_p()
-    _check(getattr(library(), f"dnnl_{kind}_create{variant}")(ctypes.byref(handle), *arguments), f"create a {kind}")
+    check(getattr(library(), f"dnnl_{kind}_create{variant}")(ctypes.byref(handle), *arguments), f"create a {kind}")
     family = "primitive_desc" if kind.endswith("primitive_desc") else kind
     destroy = getattr(library(), f"dnnl_{family}_destroy")
     weakref.finalize(handle, destroy, ctypes.c_void_p(handle.value)).atexit = False
     return handle
 
 
-def _address(array: np.ndarray) -> int:
+def address(array: np.ndarray) -> int:
     return int(array.ctypes.data)
 
 
-def _check(status: int, action: str) -> None:
+def check(status: int, action: str) -> None:
     if status:
         raise RuntimeError(
             f"oneDNN could not {action} (status {status}). Set REELKIT_ONEDNN=0 to use Paddle's own kernels."

@@ -1,4 +1,4 @@
-"""A float32 1x1 convolution of channels-last arrays, as matrix products.
+"""A 1x1 convolution of channels-last arrays, as matrix products.
 
 They read the weights as Paddle holds them, and find the weights' gradient sooner than a convolution kernel does. They
 also take slices, so a temporal shift before the convolution and a sum after its gradient cost no pass over memory.
@@ -11,7 +11,8 @@ import numpy as np
 from paddle import nn
 
 from toolkit.modeling.cpu.autograd import Gradients, view
-from toolkit.modeling.cpu.onednn import channels_last, multiply
+from toolkit.modeling.cpu.matrices import as_type, multiply
+from toolkit.modeling.cpu.onednn import channels_last
 from toolkit.modeling.cpu.shift import Move
 
 
@@ -23,7 +24,7 @@ def convolve(
     gradients: Gradients, conv: nn.Layer, x: np.ndarray, y: np.ndarray, to_input: bool, moves: list[Move]
 ) -> Callable[..., Any]:
     """Write `conv(moved(x, moves))` into `y`. The backward step can add the input's gradient `onto` another."""
-    weights = view(conv.weight)[:, :, 0, 0]
+    weights = as_type(view(conv.weight)[:, :, 0, 0], x.dtype)
     for number, (source, target, channels) in enumerate(moves):
         multiply(_pixels(x[source])[:, channels], weights[:, channels].T, _pixels(y[target]), add=number > 0)
 
@@ -35,7 +36,7 @@ def convolve(
                 multiply(_pixels(dy[target]).T, _pixels(x[source])[:, channels], total[:, channels], add=number > 0)
         if not to_input:
             return None
-        dx = channels_last(x.shape) if onto is None else onto
+        dx = channels_last(x.shape, x.dtype) if onto is None else onto
         if onto is None:
             dx[:, : moves[0].channels.start] = 0
         for source, target, channels in moves:

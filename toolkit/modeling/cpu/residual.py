@@ -9,7 +9,7 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from toolkit.modeling.cpu import ops, pointwise
+from toolkit.modeling.cpu import ops, pointwise, winograd
 from toolkit.modeling.cpu.autograd import Backward, Gradients, differentiable, is_watched, suits, unwind, view
 from toolkit.modeling.cpu.convolution import Conv2D
 from toolkit.modeling.cpu.onednn import channels_last, copy
@@ -94,9 +94,13 @@ class _Pass:
     ) -> Callable[..., Any]:
         """Write `conv(shift(x))` into `y`. The backward step can add the input's gradient `onto` another."""
         moves = shift_moves(x.shape, shift.num_seg, shift.ratio) if shift else [EVERYTHING]
-        if x.dtype == np.float32 and pointwise.is_pointwise(conv):
+        if pointwise.is_pointwise(conv):
             return pointwise.convolve(self.gradients, conv, x, y, to_input, moves)
-        convolved = ops.convolve(self.gradients, conv, moved(x, moves) if shift else x, y, to_input, x.dtype.type)
+        x = moved(x, moves) if shift else x
+        if x.dtype == np.float32 and self.gradients.wanted(conv.weight) and winograd.pays(conv, x.shape):
+            convolved = winograd.convolve(self.gradients, conv, x, y, to_input)
+        else:
+            convolved = ops.convolve(self.gradients, conv, x, y, to_input, x.dtype.type)
 
         def backward(dy: np.ndarray, onto: np.ndarray | None = None) -> np.ndarray | None:
             if (dx := convolved(dy)) is None:
