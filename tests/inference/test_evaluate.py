@@ -217,4 +217,4 @@ def test_three_ranks_give_the_result_of_one(tmp_path, samples, batch_size):
     done = run_main("--test", "-c", config_path, "-w", weights, "--nproc", 3, *options, cwd=tmp_path)
     assert json.loads((tmp_path / "ranks" / "test" / "metrics.json").read_text()) == alone
     assert [row[:3] for row in rows_of(tmp_path / "ranks")] == [row[:3] for row in rows_of(cfg.output_dir)]
-    assert done.stdout.count("top1") == 1
+    assert done.stdout.count("\ntop1 ") == 1
