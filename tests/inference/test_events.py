@@ -1,6 +1,8 @@
 import shutil
 from datetime import datetime
+from fractions import Fraction
 from itertools import groupby
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -19,6 +21,7 @@ from toolkit.target import BACKGROUND, Target
 
 from support.deployed import tiny_weights
 from support.media import moving_frames, write_video
+from support.streams import piped
 
 NAMES = ["a", "b", BACKGROUND]
 SURE = {"a": [0.8, 0.1, 0.1], "b": [0.1, 0.8, 0.1], ".": [0.1, 0.1, 0.8], "+": [0.6, 0.35, 0.05]}
@@ -45,6 +48,8 @@ def ended(windows, rule):
     [
         ("..aaabb.", {}, [("a", 2, 5), ("b", 5, 7)]),
         ("....", {}, []),
+        ("aa", {"shortest": 3}, [("a", 0, 2)]),
+        (".a", {"shortest": 3}, []),
         ("aaabaaa..b", {"shortest": 2}, [("a", 0, 7)]),
         ("aa..aa", {"shortest": 2}, [("a", 0, 2), ("a", 4, 6)]),
         ("aaabaaa", {"smoothing": 1}, [("a", 0, 7)]),
@@ -127,6 +132,16 @@ def test_every_kind_of_source_gives_the_same_events(predictor, tmp_path):
     for source in (frames, reused, map(Image.fromarray, frames)):
         found = list(predictor.events(source, 1, fps=10))
         assert found == [event | {"score": pytest.approx(event["score"], abs=0.02)} for event in expected]
+
+
+@pytest.mark.parametrize(("suffix", "fps"), [("mkv", 10), ("ts", Fraction(30000, 1001))])
+def test_a_pipe_gives_the_scores_and_events_of_its_file(predictor, tmp_path, suffix, fps):
+    path = write_video(tmp_path / f"long.{suffix}", moving_frames(70), fps=fps)
+    with piped(Path(path).read_bytes()):
+        found = list(predictor.watch("-", 1))
+    expected = list(predictor.watch(path, 1))
+    assert any(isinstance(each, Event) for each in expected)
+    np.testing.assert_equal([each[:-2] for each in found], [each[:-2] for each in expected])
 
 
 def test_an_iterator_has_the_timeline_and_the_answer_of_its_array(predictor):

@@ -98,21 +98,33 @@ def write_recordings(folder, name, count, rng):
     (folder / f"{name}.csv").write_text("\n".join(rows))
 
 
+def trained(folder, data, *flags):
+    config = write_config(folder, train=1, valid=1, resnet=True)
+    assert (
+        main(
+            [
+                "-c",
+                str(config),
+                "--data",
+                str(data),
+                *(f"-o{each}" for each in (*NARROW_TSM, "epochs=6")),
+                "--validate",
+                *flags,
+            ]
+        )
+        == 0
+    )
+    (summary,) = folder.rglob("summary.json")
+    return SimpleNamespace(data=data, folder=summary.parent, **json.loads(summary.read_text()))
+
+
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("ranges"), np.random.default_rng(0)
     (data := folder / "recordings").mkdir()
     write_recordings(data, "train", 10, rng)
     write_recordings(data, "val", 2, rng)
-    config = write_config(folder, train=1, valid=1, resnet=True)
-    assert (
-        main(
-            ["-c", str(config), "--data", str(data), *(f"-o{each}" for each in (*NARROW_TSM, "epochs=6")), "--validate"]
-        )
-        == 0
-    )
-    (summary,) = folder.rglob("summary.json")
-    return SimpleNamespace(data=data, folder=summary.parent, **json.loads(summary.read_text()))
+    return trained(folder, data)
 
 
 def metrics_of_test(run, weights, *flags):
@@ -142,6 +154,24 @@ def test_a_test_scores_the_events_that_predicting_gives(run, capsys):
     assert "event_f1 1.0000 (at an overlap of 0.3" in capsys.readouterr().out
     page = (run.folder / "test" / "report.html").read_text()
     assert page.count('class="recording"') == 2 and "<green>" not in page and "could not be drawn" not in page
+
+
+@pytest.mark.slow
+def test_several_labels_give_events_that_overlap(tmp_path):
+    rng = np.random.default_rng(0)
+    for name, count in (("train", 10), ("val", 2)):
+        write_recordings(tmp_path, name, count, rng)
+        header, *rows = (table := tmp_path / f"{name}.csv").read_text().splitlines()
+        table.write_text("\n".join([header, *(f"{row};bright" for row in rows)]))
+    (folder := tmp_path / "run").mkdir()
+    run = trained(folder, tmp_path, "-o", "epochs=15")
+    events = Predictor(run.weights).events(tmp_path / "val0.mp4")
+    assert sorted((event["start"] > 5, event["name"]) for event in events) == [
+        *((False, "bright"), (False, "red"), (True, "<green>"), (True, "bright"))
+    ]
+    assert metrics_of_test(run, run.weights)["event_f1"] == 1
+    unknown = metrics_of_test(run, run.weights, "--gaps", "unknown")["events"]
+    assert unknown["hours"] == pytest.approx(8 / 3600, abs=1e-6)
 
 
 @pytest.mark.slow

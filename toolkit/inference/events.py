@@ -112,7 +112,7 @@ def with_events(windows: Iterable[Scored], rule: Rule) -> Iterator[Scored | Even
     ):  # What was seen before a failure or Ctrl-C did happen.
         yield from decoder.finish()
         raise
-    yield from decoder.finish()
+    yield from decoder.finish(at_end=True)
 
 
 class _Decoder:
@@ -132,11 +132,16 @@ class _Decoder:
         if len(self._waiting) > self._rule.reach:
             yield from self._decide()
 
-    def finish(self) -> Iterator[Event]:
+    def finish(self, at_end: bool = False) -> Iterator[Event]:
+        """A video that is shorter than the shortest event still has one, if a class fills it."""
         while self._waiting:
             yield from self._decide()
         if self._latest:
             yield from self._advance(*self._latest, self._now)
+        filling = [run for run in self._tracker.runs.values() if at_end and not run.begun and run.start == 0]
+        for run in filling:
+            run.begun = True
+        yield from self._events(filling, ended=False)
         yield from self._events(self._tracker.finish(), ended=True)
 
     def _decide(self) -> Iterator[Event]:
