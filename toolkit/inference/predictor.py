@@ -90,10 +90,6 @@ class Predictor:
         """`{"top"}`, and for a model with thresholds also `labels`: the names of the classes that reach theirs."""
         return answer_of(self.target, self.probabilities(source, fps=fps), topk)
 
-    def top(self, probabilities: np.ndarray, topk: int = 5) -> list[dict[str, Any]]:
-        top: list[dict[str, Any]] = answer_of(self.target, probabilities, topk)["top"]
-        return top
-
     def probabilities(self, source: Input, *, fps: float | None = None) -> np.ndarray:
         """The probability of every class, by id."""
         return self._run(self._engine.probabilities, source, fps)
