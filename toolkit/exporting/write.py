@@ -12,7 +12,7 @@ from datetime import datetime, timezone
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 from PIL import Image
@@ -24,11 +24,10 @@ from toolkit.errors import ConfigError, JobError, suggest
 from toolkit.exporting.child import convert_to_onnx, in_fresh_process
 from toolkit.exporting.int8.samples import calibrating_and_checking
 from toolkit.exporting.trial import Trial
-from toolkit.inference.engine import Engine, GraphNetwork, eager_engine, trained_model
+from toolkit.inference.engine import eager_engine, trained_model
 from toolkit.inference.preprocessing import Preprocessing
-from toolkit.inference.runners import INPUT, Outputs, Runner, has_onednn
+from toolkit.inference.runners import INPUT, Outputs, has_onednn
 from toolkit.loader.media.source import ArraySource
-from toolkit.loader.pipeline.inputs import Inputs
 from toolkit.modeling.contract import Classifier
 from toolkit.modeling.weights.locate import locate
 from toolkit.runs.description import Description, Location
@@ -36,6 +35,9 @@ from toolkit.runs.exports import FILES, ExportFile, Format, Input, Precision, ch
 from toolkit.runs.lock import STAGING_PREFIX
 from toolkit.runtime.device import choose_device
 from toolkit.runtime.signals import StopRequest, handling_stop_signals
+
+if TYPE_CHECKING:
+    from toolkit.exporting.parts import Part
 
 log = logging.getLogger(__name__)
 
@@ -78,29 +80,30 @@ def write_export(
     batches = _trial_inputs(preprocessing)
     if real and not int8:
         batches += [clip[None, :1] for clip in islice(real[1], _REAL_TRIAL_CLIPS)]
-    trial = Trial(engine, inputs, batches)
+
+    from toolkit.exporting.parts import parts_of
+
+    parts = parts_of(model, engine, inputs, pipeline.view_shape, batches)
     data = stated(cfg)["DATASET"] | {key: (description.trained_on or {}).get(key) for key in ("train", "held_out")}
 
-    def engine_over(run: Runner) -> Engine:
-        return replace(engine, network=GraphNetwork(run, model.returns_probabilities))
-
     with _staging(folder) as staged:
-        onednn = _write_graph(model, inputs, pipeline.view_shape, trial, staged, format, int8)
+        under_onednn = [_write_graph(part, staged / part.folder, format, int8) for part in parts]
         quantisation = None
         if real and int8:
             from toolkit.exporting.int8.search import quantise
 
-            quantisation = quantise(staged / FILES["onnx"][0], engine_over, inputs, *real)
+            quantisation = quantise(staged / parts[-1].folder / FILES["onnx"][0], parts[-1].engine_over, inputs, *real)
         graph = ExportFile(
             format=format,
             model_name=cfg.model_name,
             reelkit_version=__version__,
             created=datetime.now(timezone.utc),
-            sha256=checksums(staged, format),
-            input=Input(name=INPUT, dtype=trial.dtype, frames=pipeline.frames, size=pipeline.size),
+            sha256=checksums(staged, format, len(parts) > 1),
+            moments_graph=len(parts) > 1,
+            input=Input(name=INPUT, dtype=parts[0].trial.dtype, frames=pipeline.frames, size=pipeline.size),
             outputs=list(Outputs._fields),
             scores_are_probabilities=model.returns_probabilities,
-            onednn=onednn,
+            onednn=all(under_onednn),
             layout=pipeline.inputs.to_dict(),
             steps=pipeline.describe(),
             config=preprocessing.config,
@@ -114,21 +117,15 @@ def write_export(
         _publish(staged, folder, graph)
 
 
-def _write_graph(
-    model: Classifier,
-    inputs: Inputs,
-    view_shape: tuple[int | None, ...],
-    trial: Trial,
-    staged: Path,
-    format: Format,
-    for_int8: bool,
-) -> bool:
+def _write_graph(part: "Part", staged: Path, format: Format, for_int8: bool) -> bool:
     """Writes a float graph that has passed its trial, and tells whether it did so under oneDNN."""
     from toolkit.exporting.graph import Deployed, trace
     from toolkit.exporting.int8.shift import shifting_by_convolution
 
+    trial = part.trial
+    staged.mkdir(exist_ok=True)
     with shifting_by_convolution() if for_int8 else nullcontext():
-        trace(Deployed(model, inputs), staged, view_shape, trial.dtype)
+        trace(Deployed(part.model, part.inputs), staged, part.view_shape, trial.dtype)
     difference, onednn = _finish_onnx(staged, trial) if format == "onnx" else _finish_paddle(staged, trial)
     graph = f"float {format}" if for_int8 else format
     log.info("Run in a fresh process, the %s graph gave the model's probabilities within %.1e.", graph, difference)
@@ -219,11 +216,12 @@ def _staging(folder: Path) -> Iterator[Path]:
 
 
 def _publish(staged: Path, folder: Path, graph: ExportFile) -> None:
-    names = [*FILES[graph.format], description_name(graph.format)]
+    names = [*graph.sha256, description_name(graph.format)]
     (staged / names[-1]).write_text(json.dumps(graph.model_dump(), indent=2, default=datetime.isoformat), "utf-8")
     for name in names:
         with open(staged / name, "r+b") as file:
             os.fsync(file.fileno())
     with handling_stop_signals(StopRequest()):  # To stop between these would leave neither export whole.
         for name in names:
+            (folder / name).parent.mkdir(exist_ok=True)
             os.replace(staged / name, folder / name)

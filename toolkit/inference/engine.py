@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Protocol, cast
 
@@ -13,7 +14,7 @@ from toolkit.config.alarm_keys import alarm_keys
 from toolkit.config.node import Config
 from toolkit.errors import ConfigError, WeightsError
 from toolkit.inference.preprocessing import Preprocessing
-from toolkit.inference.runners import Outputs, open_runner
+from toolkit.inference.runners import Outputs, Runner, open_runner
 from toolkit.loader.media.stream import Frame
 from toolkit.loader.pipeline.by_moment import MomentOp, See
 from toolkit.loader.pipeline.inputs import Arrays, Inputs
@@ -21,7 +22,7 @@ from toolkit.loader.pipeline.pipeline import Pipeline
 from toolkit.modeling.contract import Classifier, SeesMoments, TakesArrays
 from toolkit.runs.calibration import Calibration
 from toolkit.runs.description import Description, Location
-from toolkit.runs.exports import description_name, is_export, open_export
+from toolkit.runs.exports import MOMENTS_FOLDER, description_name, is_export, open_export
 from toolkit.runtime.device import choose_device
 from toolkit.target import Target
 
@@ -62,6 +63,8 @@ class Engine:
     target: Target
     views_at_once: int = FEWEST_VIEWS_AT_ONCE
     calibration: Calibration = field(default_factory=Calibration)
+    moments_at_once: int = 1
+    """More are scored faster, and later."""
 
     def probabilities(self, samples: np.ndarray, inputs: Inputs) -> np.ndarray:
         return self._from_scores(self._mean_over_views(self.network.scores, samples, inputs))
@@ -86,10 +89,11 @@ class Engine:
             with lock:
                 return network.see(pictures)
 
-        for start, row in network.op.follow(frames, see):
+        moments = network.op.follow(frames, see)
+        while some := dict(islice(moments, self.moments_at_once)):
             with lock:
-                scores = network.rest.scores(row[None], network.op.row)
-            yield start, self._from_scores(scores.astype(np.float64))[0]
+                scores = network.rest.scores(np.stack(list(some.values())), network.op.row)
+            yield from zip(some, self._from_scores(scores.astype(np.float64)), strict=True)
 
     def _from_scores(self, scores: np.ndarray) -> np.ndarray:
         return scores if self.network.gives_probabilities else self.target.probabilities(scores)
@@ -189,7 +193,11 @@ def _export_engine(path: Path, pipeline: Pipeline) -> Engine:
             raise WeightsError(
                 f"The {what} is fixed in {path} as {fixed}, but PIPELINE.test gives {given}. Export again to change it."
             )
-    runner, names = open_runner(folder, graph.format, graph.onednn, graph.needs_wide_sums), graph.class_names
+
+    def opened(place: Path) -> Runner:
+        return open_runner(place, graph.format, graph.onednn, graph.needs_wide_sums)
+
+    runner, names = opened(folder), graph.class_names
 
     def run(clips: np.ndarray) -> Outputs:
         outputs = runner(clips)
@@ -198,7 +206,11 @@ def _export_engine(path: Path, pipeline: Pipeline) -> Engine:
             raise WeightsError(f"{file} has {len(names)} class_names for a graph of {count} classes. Export again.")
         return outputs
 
-    network = GraphNetwork(run, graph.scores_are_probabilities)
+    network: Network = GraphNetwork(run, graph.scores_are_probabilities)
+    if op := pipeline.by_moment:
+        if bool(op.pictures.shapes) != graph.moments_graph:
+            raise WeightsError(f"{folder} has no graph for the networks that its pipeline names. Export again.")
+        seeing = opened(folder / MOMENTS_FOLDER) if graph.moments_graph else runner
+        network = MomentNetwork(op, partial(GraphNetwork(seeing, False).scores, inputs=op.pictures), network)
     description = graph.description(with_data=False)
-    whole = MomentNetwork(op, np.asarray, network) if (op := pipeline.by_moment) else network
-    return Engine(whole, description.target, calibration=description.calibration)
+    return Engine(network, description.target, calibration=description.calibration)

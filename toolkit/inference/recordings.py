@@ -3,6 +3,7 @@
 import logging
 from bisect import bisect_right
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +31,8 @@ from toolkit.target import Target
 
 log = logging.getLogger(__name__)
 
+_MOMENTS_AT_ONCE = 64  # Nobody waits for an alarm here.
+
 
 class Watched(NamedTuple):
     timeline: Timeline
@@ -49,6 +52,7 @@ def watch_recordings(watcher: Watcher, samples: Samples, settings: EventSettings
     """Every rank calls it and gets the same result."""
     assert samples.recordings
     timelines, rows = samples.recordings
+    watcher = replace(watcher, engine=replace(watcher.engine, moments_at_once=_MOMENTS_AT_ONCE))
     own: dict[int, list[Scored]] = {place: [] for place in _own_share(len(timelines))}
     for place in tqdm(own, desc="recordings", leave=False, disable=True if ranks.rank() else None):
         try:

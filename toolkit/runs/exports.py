@@ -21,6 +21,7 @@ FORMAT_VERSION = 1
 # A reader of version 1 would give a model of several labels a softmax, and let an INT8 graph's sums overflow.
 _NEWEST_VERSION = 2
 FILES: dict[Format, tuple[str, ...]] = {"paddle": ("model.json", "model.pdiparams"), "onnx": ("model.onnx",)}
+MOMENTS_FOLDER = "moments"
 _LARGEST_DESCRIPTION = 16 * 2**20
 # The attributes by which Paddle's ops, such as save_combine and read_file, name a file.
 _FILE_ATTRIBUTES = ("file_path", "filename", "output_dir")
@@ -77,6 +78,8 @@ class ExportFile(BaseModel, protected_namespaces=()):
     """The DATASET section of the training. Exports of the first release lack it."""
     calibration: dict[str, Any] | None = None
     multi_label: bool = False
+    moments_graph: bool = False
+    """Whether the networks that see single moments are a second graph, in `MOMENTS_FOLDER`."""
     precision: Precision = "float32"
     quantisation: Quantisation | None = None
 
@@ -117,8 +120,9 @@ def description_name(format: Format) -> str:
     return f"reelkit_{format}.json"
 
 
-def checksums(folder: Path, format: Format) -> dict[str, str]:
-    return {name: sha256_of(folder / name) for name in FILES[format]}
+def checksums(folder: Path, format: Format, moments_graph: bool = False) -> dict[str, str]:
+    prefixes = ["", f"{MOMENTS_FOLDER}/"][: 1 + moments_graph]
+    return {prefix + name: sha256_of(folder / (prefix + name)) for prefix in prefixes for name in FILES[format]}
 
 
 def is_export(path: Location) -> bool:
@@ -169,15 +173,15 @@ def _read(file: Path) -> ExportFile:
 
 def _check_files(folder: Path, description: ExportFile) -> None:
     try:
-        found = checksums(folder, description.format)
+        found = checksums(folder, description.format, description.moments_graph)
     except OSError as error:
         raise WeightsError(f"{error.filename}: {error.strerror}. Copy the whole export folder.") from error
     for name, digest in found.items():
         if digest != description.sha256.get(name):
             raise WeightsError(f"{folder / name} is damaged, or belongs to another export. Copy it or export again.")
-    if description.format == "paddle":
+    for graph in (folder / name for name in found if name.endswith(FILES["paddle"][0])):
         try:
-            json.loads((graph := folder / FILES["paddle"][0]).read_bytes(), object_hook=_refuse_file_access)
+            json.loads(graph.read_bytes(), object_hook=_refuse_file_access)
         except (ValueError, RecursionError) as error:
             raise WeightsError(f"{graph} is not a graph that --export wrote: {error}.") from error
 
