@@ -17,6 +17,13 @@ from toolkit.registry import HEADS
 _OUTSIDE = -1e9
 
 
+class _LSTM(nn.LSTM):
+    def flatten_parameters(self) -> None:
+        """--dry_run builds a model without memory for its weights, which Paddle would try to move here."""
+        if not paddle.in_dynamic_mode() or self.weight_ih_l0._is_initialized():
+            super().flatten_parameters()
+
+
 @HEADS.register()
 class AttentionLstmHead(BaseHead):
     """Reads pictures and sound with an LSTM each, in both directions, and pools the frames by attention.
@@ -38,7 +45,7 @@ class AttentionLstmHead(BaseHead):
         self.streams = [
             (
                 self.add_sublayer(f"fc_feature{number}", nn.Linear(width, embedding_size)),
-                self.add_sublayer(f"bi_lstm{number}", nn.LSTM(embedding_size, lstm_size, direction="bidirectional")),
+                self.add_sublayer(f"bi_lstm{number}", _LSTM(embedding_size, lstm_size, direction="bidirectional")),
                 self.add_sublayer(f"att_fc{number}", nn.Linear(2 * lstm_size, 1)),
             )
             for number, width in enumerate(feature_dims)
