@@ -26,7 +26,6 @@ from toolkit import build_model, get_config
 from toolkit.inference.engine import eager_engine
 from toolkit.inference.evaluate import evaluate
 from toolkit.loader.splits import open_split, read_target
-from toolkit.modeling.cpu import matrices, onednn
 from toolkit.runtime.cpu import usable_cores
 from toolkit.runtime.device import choose_device
 
@@ -88,6 +87,8 @@ class Bench:
         return seconds
 
     def _train(self, ranks: int = 1, amp: bool = False) -> Costs:
+        from toolkit.modeling.cpu import onednn  # Paddle must not load before `choose_device`.
+
         if amp and not onednn.has_bfloat16():
             return "no bfloat16"
         folder = Path(tempfile.mkdtemp(dir=self.scratch))
@@ -100,6 +101,8 @@ class Bench:
 
     def _at_full_rate(self) -> Costs:
         """A clip's convolutions at the best rate of a large float32 product, so the ratio is our share of that rate."""
+        from toolkit.modeling.cpu import matrices, onednn
+
         side = 32 * self.width
         left, right, target = np.ones((3, side, side), np.float32)
         multiply = matrices.multiply if onednn.library() else np.matmul
@@ -150,6 +153,7 @@ def main() -> None:
     add_rows_option(parser)
     parser.add_argument("--width", type=int, default=64, help="less than 64 shrinks the net, to try the script out")
     args = parser.parse_args()
+    os.environ["OMP_NUM_THREADS"] = str(usable_cores())  # As every child has, whatever the shell says.
     if choose_device() != "cpu":
         sys.exit("This benchmark compares CPU runs. Run it with Paddle's CPU build.")
     with tempfile.TemporaryDirectory() as scratch:

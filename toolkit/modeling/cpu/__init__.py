@@ -1,1 +1,1 @@
-"""Fast eager convolutions and linear layers on a CPU, on the oneDNN library that Paddle ships but uses only for inference."""
+"""Fast eager layers on a CPU, on the oneDNN library that Paddle ships but uses only for inference."""
