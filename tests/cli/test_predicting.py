@@ -97,9 +97,23 @@ def test_explaining_never_overwrites_an_input_nor_writes_an_empty_file(weights, 
 
 
 @pytest.mark.parametrize(
-    "flags", ["--explain", "--output a.html", "--explain --output a.csv", "--explain --output a.mp4 --window 1"]
+    ("flags", "words"),
+    [
+        ("--explain", "--explain needs"),
+        ("--explain --output a.csv", "--explain needs"),
+        ("--explain --output a.mp4 --window 1", "no --window"),
+        ("--explain --output a.mp4 --events", "no --events"),
+        ("--output a.xlsx", "must end in"),
+        ("--events --topk 2", "no --topk"),
+        ("--stride 1", "--stride needs"),
+        ("--webhook http://127.0.0.1/a", "--webhook needs --events"),
+        ("- --output a.mp4", "needs a file"),
+        ("- --nproc 2", "not streams"),
+        ("- -", "only once"),
+        ("--events rtsp://me:secret@127.0.0.1/secret", "unrecognized"),
+    ],
 )
-def test_flags_that_cannot_be_honoured_are_refused(flags, capsys):
+def test_flags_that_cannot_be_honoured_are_refused(flags, words, capsys):
     with pytest.raises(SystemExit, match="2"):
-        main(["--predict", "a.mp4", "-w", "a.pdparams", *flags.split()])
-    assert "--explain" in capsys.readouterr().err
+        main(["-w", "a.pdparams", "--predict", "a.mp4", *flags.split()])
+    assert words in (message := capsys.readouterr().err) and "secret" not in message

@@ -1,6 +1,7 @@
 import asyncio
 import base64
 import io
+import math
 import socket
 import tempfile
 import threading
@@ -12,12 +13,16 @@ from fastapi.testclient import TestClient
 from PIL import Image
 
 from toolkit import ConfigError, Predictor
+from toolkit.runs.calibration import Calibration
 from toolkit.serving.app import create_app
+from toolkit.serving.job import Job
 from toolkit.serving.limits import Limits
+from toolkit.serving.question import Question
 from toolkit.tasks.serve import serve
 
 from support.deployed import tiny_weights
 from support.media import frame_number, moving_frames, write_image, write_video
+from support.streams import http_server
 
 FORM = {"content-type": "multipart/form-data; boundary=b"}
 FORM_START = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a.mp4"\r\n\r\n'
@@ -55,14 +60,65 @@ def test_answers_are_those_of_predict(predictor, clip, tmp_path):
             assert post(client, path, topk=2).json() == {"path": path.name, "top": predictor.predict(path, 2)}
         windows = [{"path": clip.name, **entry} for entry in predictor.timeline(clip, 1, 0.5)]
         assert post(client, clip, window=1, stride=0.5).json()["windows"] == windows
-        assert post(client, clip, timeline=True).json()["windows"] == windows[::2]
+
+
+@pytest.fixture
+def of_short_clips(predictor, monkeypatch):
+    monkeypatch.setattr(predictor._engine, "calibration", Calibration(clip_seconds=0.5))
+    monkeypatch.delitem(vars(predictor._watcher), "default_window", raising=False)
+    yield predictor
+    vars(predictor._watcher).pop("default_window", None)
+
+
+def test_a_long_video_gets_the_models_window_and_its_events(of_short_clips, clip):
+    with client_of(of_short_clips) as client:
+        answer, unasked = post(client, clip, timeline=True).json(), post(client, clip).json()
+        assert client.get("/health").json()["window"] == 0.5
+    assert [(window["start"], window["end"]) for window in answer["windows"]] == [
+        (t, t + 0.5) for t in (0, 0.5, 1, 1.5)
+    ]
+    assert answer["events"] == unasked["events"] == list(of_short_clips.events(clip)) != []
+    assert sum(answer["shares"].values()) == pytest.approx(1) and "much longer" in answer["caution"]
+    assert unasked["top"] == of_short_clips.predict(clip)
+
+
+def test_what_the_client_did_not_choose_is_fitted_to_the_limits(of_short_clips, clip):
+    with client_of(of_short_clips, windows=2) as client:
+        answer = post(client, clip, timeline=True).json()
+        assert post(client, clip, events=True, stride=0.5).status_code == 422
+    assert len(answer["windows"]) == 2 and "only 0.5 s of every 1 s" in answer["caution"]
+    late = Job(of_short_clips, Limits(), "a.mp4", Question(), received=-math.inf).run(io.BytesIO(clip.read_bytes()))
+    assert "events" not in late and "no time to find them" in late["caution"]
+
+
+def test_events_and_labels_of_a_short_video(predictor, clip, monkeypatch):
+    monkeypatch.setattr(predictor, "target", predictor.target.adjusted(0.01))
+    with client_of(predictor) as client:
+        answer = post(client, clip, events=True, window=1).json()
+    assert answer["events"] == list(predictor.events(clip, 1)) and "caution" not in answer
+    assert answer["labels"] == predictor.answer(clip)["labels"] and "labels" in answer["windows"][0]
+
+
+def test_no_url_is_opened_for_a_client(predictor, clip):
+    asked = []
+    with http_server(lambda request: asked.append(request.path)) as host, client_of(predictor) as client:
+        url = f"http://{host}/a.ts"
+        for content in (
+            url,
+            f"#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\n{url}\n#EXT-X-ENDLIST\n",
+            f"ffconcat version 1.0\nfile {url}\n",
+        ):
+            assert client.post("/predict?events=true", files={"file": ("a.m3u8", content)}).status_code == 422
+        assert client.post("/predict?events=true", data={"file": url}).status_code == 422
+        named = client.post("/predict", files={"file": (url, clip.read_bytes())}, params={"events": True, "url": url})
+    assert named.status_code == 200 and not asked
 
 
 def test_health_docs_and_page_need_no_key(predictor):
     with client_of(predictor, "secret") as client:
         assert client.get("/health").json().items() >= {"status": "ok", "classes": 3, "needs_key": True}.items()
         assert "413" in client.get("/openapi.json").json()["paths"]["/predict"]["post"]["responses"]
-        assert [client.get(path).status_code for path in ("/", "/docs", "/page/script.js")] == [200] * 3
+        assert [client.get(path).status_code for path in ("/", "/docs", "/page/script.js", "/timeline.js")] == [200] * 4
 
 
 @pytest.mark.parametrize(
@@ -130,7 +186,14 @@ def test_parameters_count_in_the_form_as_in_the_url(predictor, clip):
         assert client.post("/predict?topk=1&topk=2", files=files).status_code == 422
         described = client.get("/openapi.json").json()["paths"]["/predict"]["post"]["parameters"]
     assert len(expected["top"]) == 1 and len(expected["windows"]) == 3
-    assert [parameter["name"] for parameter in described] == ["topk", "window", "stride", "timeline", "frames"]
+    assert [parameter["name"] for parameter in described] == [
+        "topk",
+        "window",
+        "stride",
+        "timeline",
+        "events",
+        "frames",
+    ]
 
 
 def test_only_a_readable_upload_is_taken(predictor, clip):
@@ -186,8 +249,8 @@ def test_a_stalled_upload_is_dropped(predictor):
 @pytest.fixture
 def held(predictor, monkeypatch):
     """Predictions signal `started`, and then wait for `release`."""
-    started, release, predict = threading.Event(), threading.Event(), predictor.predict
-    monkeypatch.setattr(predictor, "predict", lambda *given: (started.set(), release.wait(60), predict(*given))[-1])
+    started, release, predict = threading.Event(), threading.Event(), predictor.answer
+    monkeypatch.setattr(predictor, "answer", lambda *given: (started.set(), release.wait(60), predict(*given))[-1])
     return started, release
 
 

@@ -38,8 +38,12 @@ def run(flags: Namespace, words: list[str]) -> int:
     overrides += alarm_overrides(flags.alarm, flags.false_alarms, flags.recall, flags.threshold)
     if flags.gaps and not flags.data:
         overrides.append(f"DATASET.gaps={flags.gaps}")
-    if flags.mode in ("predict", "serve"):
-        return _deploy(flags, overrides)
+    if flags.mode == "predict":
+        from toolkit.cli.predicting import predict
+
+        return predict(flags, overrides)
+    if flags.mode == "serve":
+        return _serve(flags, overrides)
     if flags.mode == "train" and not (flags.config or flags.weights):
         return _train_without_config(flags, overrides)
     name = flags.task or _TASK_OF_MODE[flags.mode]
@@ -133,24 +137,11 @@ def _train_without_config(flags: Namespace, overrides: list[str]) -> int:
     return 0
 
 
-def _deploy(flags: Namespace, overrides: list[str]) -> int:
+def _serve(flags: Namespace, overrides: list[str]) -> int:
     from toolkit.inference.predictor import Predictor
+    from toolkit.tasks.serve import serve
 
     predictor = Predictor(flags.weights, flags.config, overrides, flags.trust_imports)
-    if flags.mode == "serve":
-        from toolkit.tasks.serve import serve
-
-        api_key = flags.api_key or os.environ.get("REELKIT_API_KEY")
-        serve(
-            predictor, host=flags.host or "127.0.0.1", port=8000 if flags.port is None else flags.port, api_key=api_key
-        )
-        return 0
-
-    from toolkit.cli.predicting import print_answers
-    from toolkit.tasks.predict import explain_paths, predict_paths
-
-    if flags.explain:
-        answers = explain_paths(predictor, flags.predict, flags.topk or 5, Path(flags.output).expanduser())
-    else:
-        answers = predict_paths(predictor, flags.predict, flags.topk or 5, flags.window, flags.stride)
-    return 2 if print_answers(answers, bool(flags.json)) else 0
+    api_key = flags.api_key or os.environ.get("REELKIT_API_KEY")
+    serve(predictor, host=flags.host or "127.0.0.1", port=8000 if flags.port is None else flags.port, api_key=api_key)
+    return 0

@@ -2,10 +2,13 @@
 
 import argparse
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from toolkit import __version__
+from toolkit.cli.predict_flags import faults_of_predict
+from toolkit.runtime.urls import origin_of
 
 _EXAMPLES = """examples:
   reelkit --data my_clips                         train on class folders, with no config
@@ -20,7 +23,7 @@ _TRAINING = ("validate", "resume", "amp", "amp_level", "multigrid", "fleet", "tr
 # The modes in which a flag means something. Elsewhere it is refused, not ignored.
 _APPLIES_TO = {
     **dict.fromkeys([*_TRAINING, "profiler_options"], ("train", "dry_run", "task")),
-    **dict.fromkeys(["json", "topk", "window", "stride", "explain", "output"], ("predict",)),
+    **dict.fromkeys(["json", "topk", "window", "stride", "events", "webhook", "explain", "output"], ("predict",)),
     **dict.fromkeys(["host", "port", "api_key"], ("serve",)),
     **dict.fromkeys(["format", "precision"], ("export", "task")),
     "budget": ("train",),
@@ -29,7 +32,7 @@ _APPLIES_TO = {
     "data": ("train", "test", "dry_run", "check", "export", "task"),
     "group": ("train", "test", "dry_run", "check", "task"),
     "gaps": ("train", "test", "dry_run", "check", "task"),
-    "nproc": ("train", "test", "dry_run", "task"),
+    "nproc": ("train", "test", "dry_run", "predict", "task"),
 }
 
 
@@ -46,6 +49,7 @@ class _Once(argparse.Action):
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        message = re.sub(r"\w+://\S+", lambda url: origin_of(url[0]), message)  # Argparse quotes what it refuses.
         self.exit(2, f"error: {message}. See {self.prog} --help.\n")
 
 
@@ -63,19 +67,13 @@ def parse_flags(words: Sequence[str]) -> argparse.Namespace:
         parser.error("give a folder of clips (--data DIR) or a config (-c CONFIG)")
     if flags.budget and (flags.config or flags.weights):
         parser.error("--budget picks a recipe, so it takes neither -c nor -w")
-    for flag, needed in (("stride", "window"), ("amp_level", "amp"), ("group", "data")):
+    for flag, needed in (("webhook", "events"), ("amp_level", "amp"), ("group", "data")):
         if given[flag] and not given[needed]:
             parser.error(f"--{flag} needs --{needed}")
     if (flags.nproc or 1) > _MOST_RANKS:
         parser.error(f"--nproc is {flags.nproc}, and the limit is {_MOST_RANKS}")
-    if flags.output and not flags.explain:
-        parser.error(
-            "--output holds the heat maps of --explain, so it needs that flag. To save answers, redirect --json"
-        )
-    if flags.explain and not (flags.output or "").lower().endswith((".html", ".mp4")):
-        parser.error("--explain needs --output FILE.html or --output FILE.mp4")
-    if flags.explain and flags.window:
-        parser.error("--explain shows the evidence for one answer about a whole input, so it takes no --window")
+    if flags.mode == "predict" and (fault := next(faults_of_predict(flags), None)):
+        parser.error(fault)
     return flags
 
 
@@ -132,7 +130,7 @@ def _add_modes(add: Callable[..., object]) -> None:
     add("--test", action="store_true", help="score the test split")
     add("--dry_run", action="store_true", help="print the config, model size, pipelines and schedule")
     add("--check", action="store_true", help="read every sample and report what is wrong")
-    add("--predict", action="extend", nargs="+", metavar="PATH", help="classify videos, images or folders")
+    add("--predict", action="extend", nargs="+", metavar="PATH", help="classify files, folders, a URL, camera:N or -")
     add("--export", action="store_true", help="write the model for deployment")
     add("--serve", action="store_true", help="answer uploads over HTTP")
     add("--task", metavar="NAME", help="run an entry of the TASKS registry")
@@ -168,8 +166,10 @@ def _add_deployment(add: Callable[..., object]) -> None:
     add("--topk", type=_positive(int), metavar="K", help="classes to print (default 5)")
     add("--window", type=_positive(float), metavar="SECONDS", help="classify a long video window by window")
     add("--stride", type=_positive(float), metavar="SECONDS", help="the step between windows (default: the window)")
+    add("--events", action="store_true", default=None, help="say what happens when, and when the camera is dead")
+    add("--webhook", metavar="URL", help="post each event and each change of the camera's state there")
     add("--explain", action="store_true", default=None, help="draw where and when the evidence lay, in --output")
-    add("--output", metavar="FILE", help="the .html page or .mp4 video that --explain writes")
+    add("--output", metavar="FILE", help="also write the results as .csv, .jsonl, .vtt, .html or .mp4")
     add("--format", choices=["paddle", "onnx"], help="the export's format (default paddle, or onnx for int8)")
     add(
         "--precision", choices=["float32", "int8"], help="int8 is faster, and is checked on the run's samples or --data"

@@ -10,7 +10,9 @@ import numpy as np
 from toolkit.config.alarm_keys import alarm_keys
 from toolkit.config.node import Config
 from toolkit.inference.answers import answer_of
+from toolkit.inference.camera import Status, watching
 from toolkit.inference.engine import open_engine
+from toolkit.inference.event_rules import Rule
 from toolkit.inference.events import Event, Scored, clock_of, with_events
 from toolkit.inference.opening import Input, Recording, as_source, as_stream, only_flows
 from toolkit.inference.preprocessing import Preprocessing
@@ -158,10 +160,17 @@ class Predictor:
         threshold: float | None = None,
         alarm: Sequence[str] | None = None,
         fps: float | None = None,
-    ) -> Iterator[Scored | Event]:
-        """The pass behind `events`: every window's scores, and each event both when it has begun and when it ends."""
+    ) -> Iterator[Scored | Event | Status]:
+        """The pass behind `events`: each window, each event as it begins and as it ends, and the camera's state."""
         rule = self._watcher.rule(self.event_settings(window, stride), threshold, alarm)
-        return with_events(self._scores(source, fps, rule.settings.window, rule.settings.step), rule)
+        return self._watch(source, fps, rule)
+
+    def _watch(self, source: Recording, fps: float | None, rule: Rule) -> Iterator[Scored | Event | Status]:
+        window, step = rule.settings.window, rule.settings.step
+        with as_stream(source, fps, self._preprocessing) as stream:
+            yield from watching(
+                stream, lambda part: with_events(self._watcher.scores(part, window, step), rule), window
+            )
 
     def _scores(self, source: Recording, fps: float | None, window: float, step: float) -> Iterator[Scored]:
         with as_stream(source, fps, self._preprocessing) as stream:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import IO, Annotated, Any
+from typing import IO, Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, FastAPI, Query, Request
 from fastapi.exceptions import RequestValidationError
@@ -52,6 +52,18 @@ class WindowPrediction(BaseModel):
     labels: list[str] | None = None
 
 
+class Event(BaseModel):
+    start: float
+    end: float
+    name: str
+    score: float
+
+
+class CameraStatus(BaseModel):
+    start: float
+    status: str
+
+
 class Frame(BaseModel):
     time: float
     image: str
@@ -61,6 +73,11 @@ class Prediction(BaseModel):
     path: str
     top: list[ClassScore]
     labels: list[str] | None = None
+    caution: str | None = None
+    seconds: float | None = None
+    events: list[Event] | None = None
+    shares: dict[str, float] | None = None
+    statuses: list[CameraStatus] | None = None
     windows: list[WindowPrediction] | None = None
     frames: list[Frame] | None = None
 
@@ -74,6 +91,7 @@ class Health(BaseModel):
     model: str
     classes: int
     takes_images: bool
+    window: float | None
     needs_key: bool
     limits: Limits
 
@@ -126,6 +144,7 @@ async def health(request: Request) -> Health:
         model=model.name,
         classes=len(model.class_names),
         takes_images=model.takes_images,
+        window=model.window,
         needs_key=state.needs_key,
         limits=state.limits,
     )
@@ -134,6 +153,12 @@ async def health(request: Request) -> Health:
 @router.get("/", include_in_schema=False)
 async def page() -> FileResponse:
     return FileResponse(_PAGE / "index.html", headers={"Content-Security-Policy": _PAGE_POLICY})
+
+
+@router.get("/timeline.{kind}", include_in_schema=False)
+async def timeline(kind: Literal["js", "css"]) -> FileResponse:
+    """The page draws its timeline as `--output FILE.html` does."""
+    return FileResponse(_PAGE.parents[1] / "report" / f"timeline.{kind}")
 
 
 def create_app(predictor: Predictor, limits: Limits, api_key: str | None = None) -> FastAPI:

@@ -5,15 +5,17 @@ import math
 import shutil
 import tempfile
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from starlette.exceptions import HTTPException
 
 from toolkit.errors import DataError, ReelkitError
+from toolkit.inference.long_video import caution_of, summary_of
 from toolkit.inference.predictor import Predictor
 from toolkit.inference.windows import duration_of, windows_of
 from toolkit.loader.media.kinds import kind_of
@@ -22,7 +24,7 @@ from toolkit.serving.limits import Limits
 from toolkit.serving.previews import previews
 from toolkit.serving.question import Question
 
-_MOST_CHOSEN_WINDOWS = 12
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Job:
     """The client's name for the file. It is only ever shown, never used as a path."""
     question: Question
     unwanted: threading.Event = field(default_factory=threading.Event)
+    received: float = field(default_factory=time.monotonic)
 
     def run(self, upload: IO[bytes]) -> dict[str, Any]:
         # The decoder seeks and reopens, so it needs a named file. Alone in its folder, that has no neighbours to name.
@@ -49,31 +52,55 @@ class Job:
     def _classify(self, path: str) -> dict[str, Any]:
         with open_source(path, confined=True, on_progress=self._stop_if_unwanted) as source:
             self._check(math.prod(source.size) / 1e6, self.limits.megapixels, "megapixels a frame", "Scale it down.")
-            answer, asked = {}, self.question
-            if kind_of(path) != "image":
+            answer, asked = dict[str, Any](), self.question
+            if kind_of(path) == "video":
                 duration = duration_of(source.times, source.fps)
                 self._check(duration, self.limits.video_seconds, "seconds", "Cut it.")
                 self._check(len(source), self.limits.frames, "frames", "Cut it.")
-                if window := asked.window or (asked.timeline and math.ceil(duration / _MOST_CHOSEN_WINDOWS)):
-                    answer["windows"] = self._windows(source, window, asked.stride)
+                answer = self._over_time(source, duration)
             if asked.frames:
                 answer["frames"] = list(self._while_wanted(previews(source, asked.frames)))
             return self.predictor.answer(source, asked.topk) | answer
 
-    def _windows(self, video: FrameSource, window: float, stride: float | None) -> list[dict[str, Any]]:
-        if stride and window / stride > self.limits.overlap:  # Each open window holds its own frames.
-            raise HTTPException(422, f"The window may be at most {self.limits.overlap} strides. Use a longer stride.")
-        planned = windows_of(video.times, video.fps, window, stride)
-        if next(itertools.islice(planned, self.limits.windows, None), None):
-            raise HTTPException(422, f"That makes over {self.limits.windows} windows. Use a longer window or stride.")
-        timeline = self.predictor.timeline(video, window, stride, self.question.topk)
-        return [{"path": self.name, **result} for result in self._while_wanted(timeline)]
+    def _over_time(self, video: FrameSource, seconds: float) -> dict[str, Any]:
+        answer: dict[str, Any] = {}
+        asked, is_long = self.question, self.predictor.is_long(seconds)
+        cautions = [caution_of(self.predictor, seconds)] if is_long else []
+        if asked.window or asked.timeline:
+            window = asked.window or self.predictor.default_window()
+            stride = self._stride(video, window, asked.stride or window, bool(asked.window or asked.stride), cautions)
+            timeline = self.predictor.timeline(video, window, stride, asked.topk)
+            answer["windows"] = [{"path": self.name, **result} for result in self._while_wanted(timeline)]
+        if asked.events or is_long:
+            settings = self.predictor.event_settings(asked.window, asked.stride)
+            stride = self._stride(video, settings.window, settings.step, bool(asked.stride), cautions)
+            # Events that nobody asked for must not cost the client its answer.
+            deadline = math.inf if asked.events else self.received + self.limits.work_seconds / 2
+            found = self._while_wanted(self.predictor.watch(video, asked.window, stride))
+            summary = summary_of(itertools.takewhile(lambda _: time.monotonic() < deadline, found), seconds)
+            if time.monotonic() >= deadline:
+                cautions.append("There was no time to find them. Ask for events=true, or send a shorter video.")
+            else:
+                answer |= summary
+        return answer | ({"caution": " ".join(dict.fromkeys(cautions))} if cautions else {})
+
+    def _stride(self, video: FrameSource, window: float, stride: float, chosen: bool, cautions: list[str]) -> float:
+        """A stride that the client has `chosen` is refused if it passes a limit. Another is widened to fit."""
+        most, overlap = self.limits.windows, self.limits.overlap
+        too_many = next(itertools.islice(windows_of(video.times, video.fps, window, stride), most, None), None)
+        if chosen and window / stride > overlap:  # Each open window holds its own frames.
+            raise HTTPException(422, f"The window may be at most {overlap} strides. Use a longer stride.")
+        if chosen and too_many:
+            raise HTTPException(422, f"That makes over {most} windows. Use a longer window or stride.")
+        if too_many and (stride := duration_of(video.times, video.fps) / most) > window:
+            cautions.append(f"To stay within {most} windows, only {window:.3g} s of every {stride:.3g} s were seen.")
+        return stride
 
     def _check(self, amount: float, limit: float, unit: str, remedy: str) -> None:
         if amount > limit:
             raise HTTPException(413, f"{self.name} has {amount:g} {unit}, and the limit is {limit:g}. {remedy}")
 
-    def _while_wanted(self, results: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    def _while_wanted(self, results: Iterable[T]) -> Iterator[T]:
         for result in results:
             self._stop_if_unwanted()
             yield result

@@ -13,7 +13,8 @@ class Question(BaseModel, allow_inf_nan=False):
     topk: int = Field(5, ge=1)
     window: float | None = Field(None, gt=0, description="Seconds; adds `windows`")
     stride: float | None = Field(None, gt=0, description="Seconds between windows")
-    timeline: bool = Field(False, description="Add `windows` of a length that suits the video")
+    timeline: bool = Field(False, description="Add `windows` as long as the model's training clips")
+    events: bool = Field(False, description="Add `events` and `shares`, which a long video gets unasked")
     frames: int = Field(0, ge=0, le=_MOST_FRAMES, description="Add up to this many small `frames`")
 
 
@@ -27,6 +28,6 @@ def question_of(parameters: Iterable[tuple[str, str]]) -> Question:
         question = Question.model_validate(given)
     except ValidationError as error:
         raise RequestValidationError(error.errors()) from error
-    if question.stride and not (question.window or question.timeline):
+    if question.stride and not (question.window or question.timeline or question.events):
         raise HTTPException(422, "stride needs a window.")
     return question

@@ -1,5 +1,6 @@
 """Receives a stream's packets on a thread of its own, so that the source never waits for the model."""
 
+import errno
 import logging
 import threading
 import time
@@ -23,7 +24,7 @@ from toolkit.loader.media.display import aspect_of
 
 log = logging.getLogger(__name__)
 
-MOST_DELAY = 10.0
+_MOST_DELAY = 10.0
 _MOST_BYTES, _MOST_PACKETS = 2**27, 2**13
 _POLL_SECONDS = 0.1
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 5.0
@@ -93,8 +94,7 @@ class Feed:
         self._bytes, self._warned = 0, -float("inf")
         self._closed = self._ended = self._delivered = self._needs_keyframe = False
         self._error: Exception | None = None
-        self.lost_at: float | None = None
-        """Since when there has been no connection."""
+        self._lost_at: float | None = None
         threading.Thread(target=self._run, name="feed", daemon=True).start()
 
     def received(self) -> Iterator[Received | None]:
@@ -132,9 +132,9 @@ class Feed:
     def _keep_connected(self) -> None:
         name, pause = self._address.name, _FIRST_PAUSE
         while not self._closed and (fault := self._connect_once()):
-            if self.lost_at is None:
+            if self._lost_at is None:
                 log.warning("%s: the connection is lost (%s). Reconnecting until it is back.", name, fault)
-                self.lost_at, pause = time.monotonic(), _FIRST_PAUSE
+                self._lost_at, pause = time.monotonic(), _FIRST_PAUSE
             time.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
 
@@ -147,21 +147,30 @@ class Feed:
             with address.open() as container:
                 connection, pace.waited = Connection(address, container), time.monotonic() - began
                 self._receive(container, connection, pace)
-            connection.is_recording |= not address.reconnects or (connection.may_be_recording and pace.leads_by(0))
-            if connection.is_recording and self._delivered:
-                return None
-            fault = "the source ended it"
+            fault = None
         except (av.FFmpegError, OSError) as error:  # Its text has the URL, so it is never chained to another.
-            fault = "it sent nothing for too long" if isinstance(error, av.ExitError) else cause(error)
+            # This is also how FFmpeg tells that a server has come to the end of a body whose length it did not state.
+            ended = connection and address.reconnects and error.errno == errno.EIO
+            fault = (
+                None if ended else "it sent nothing for too long" if isinstance(error, av.ExitError) else cause(error)
+            )
         except DataError:
             if not self._delivered:
                 raise
             fault = "it has no video"
-        if not self._delivered:
-            raise DataError(f"{address.name}: cannot be opened as a video stream ({fault}). {address.advice}")
-        if not address.reconnects or (connection and connection.is_recording):
+        if not (self._delivered or self._closed):
+            raise DataError(
+                f"{address.name}: cannot be opened as a video stream ({fault or 'it is empty'}). {address.advice}"
+            )
+        if connection:
+            connection.is_recording |= not address.reconnects or (connection.may_be_recording and pace.leads_by(0))
+        if not (connection and connection.is_recording):
+            return None if self._closed else fault or "the source ended it"
+        if fault:
             raise DataError(f"{address.name}: the video breaks off before its end ({fault}).")
-        return None if self._closed else fault
+        if address.reconnects and not self._closed:
+            log.info("%s is taken to be a recording and not a camera, so it is read once.", address.name)
+        return None
 
     def _receive(self, container: InputContainer, connection: Connection, pace: _Pace) -> None:
         if self._delivered:  # A camera that comes back with a burst is no recording for that.
@@ -181,13 +190,13 @@ class Feed:
 
     def _put(self, packet: av.Packet, connection: Connection) -> None:
         now = time.monotonic()
-        if self.lost_at is not None:
-            log.warning("%s: reconnected after %.0f s.", self._address.name, now - self.lost_at)
-        self.lost_at, self._delivered = None, True
+        if self._lost_at is not None:
+            log.warning("%s: reconnected after %.0f s.", self._address.name, now - self._lost_at)
+        self._lost_at, self._delivered = None, True
         with self._changed:
             while connection.is_recording and self._is_full() and not self._closed:
                 self._changed.wait(_POLL_SECONDS)
-            if not connection.is_recording and (self._is_full() or self.backlog() > MOST_DELAY):
+            if not connection.is_recording and (self._is_full() or self.backlog() > _MOST_DELAY):
                 self._skip_ahead(now)
             if packet.is_keyframe or not self._needs_keyframe:
                 self._queue.append(Received(packet, connection, now, after_gap=self._needs_keyframe))

@@ -26,6 +26,7 @@ from toolkit.loader.media.tones import Levels, Spread
 log = logging.getLogger(__name__)
 
 _PACKETS_REMEMBERED = 256
+_SILENCE, _SEGMENT_SILENCE = 5.0, 20.0  # A playlist sends nothing between its segments.
 _FRAMES_TIMED, _SECONDS_TIMED = 10, 0.5
 
 
@@ -47,12 +48,20 @@ class LiveStream:
             raise
 
     def frames(self, size: tuple[int, int], rate: float | None = None) -> Iterator[Frame]:
+        return filter(None, self.frames_or_silence(size, rate))
+
+    def frames_or_silence(self, size: tuple[int, int], rate: float | None = None) -> Iterator[Frame | None]:
+        """Also gives None, again and again, while a live source has sent no frame for some seconds."""
         clock, due, live = StreamClock(self._address.reconnects), Metronome(rate), self._address.reconnects
         display, connection, gap = self._display_of(self._first[0]), self._first[0].connection, False
-        first, self._first = self._first, []
+        patience = max(_SEGMENT_SILENCE if connection.format in ("hls", "dash") else _SILENCE, 4 / self.fps)
+        first, self._first, heard = self._first, [], time.monotonic()
         for item in itertools.chain(first, self._decoded):
             if item is None:
+                if live and not connection.is_recording and time.monotonic() - heard > patience:
+                    yield None
                 continue
+            heard = time.monotonic()
             if item.connection is not connection:
                 display, connection = self._display_of(item), item.connection
             seconds, gap = clock.time_of(item), gap or item.after_gap

@@ -1,25 +1,17 @@
 "use strict";
 
-const COLOURS = ["#5569f0", "#12a594", "#f09a1a", "#e0569b", "#8e63dd", "#7d8799"];
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
-const seconds = (time) => `${Number(time.toFixed(2))} s`;
+const between = ({ start, end }) => `${clockTime(start)} to ${clockTime(end)}`;
 const UNREACHABLE = "The server cannot be reached. Is it still running?";
 const FRAMES = 60;
 const player = new Player(showMoment, classify);
 
-let limits, file, request;
+let limits, file, request, movePlayhead;
 let windows = [];
 
-// Names come from files and weights, so they are only ever set as text.
-function element(tag, className, text = "", style = {}) {
-  const node = Object.assign(document.createElement(tag), { className, textContent: text });
-  for (const [name, value] of Object.entries(style)) node.style.setProperty(name, value);
-  return node;
-}
-
-function showError(message) {
-  byId("error").textContent = message;
-  byId("error").hidden = !message;
+function showText(id, text) {
+  byId(id).textContent = text || "";
+  byId(id).hidden = !text;
 }
 
 function choose(chosen) {
@@ -29,7 +21,6 @@ function choose(chosen) {
   player.open(file);
   byId("name").textContent = file.name;
   byId("timeline").hidden = true;
-  byId("window").value = "";
   document.body.classList.add("loaded");
   classify();
 }
@@ -66,18 +57,22 @@ async function upload(signal) {
 async function classify() {
   request?.abort();
   const { signal } = (request = new AbortController());
-  showError("");
+  showText("error", "");
   byId("result").hidden = false;
   byId("top").replaceChildren();
-  byId("labels").hidden = true;
+  byId("caution").hidden = byId("summary").hidden = byId("labels").hidden = true;
   byId("status").textContent = "Classifying…";
   try {
     showAnswer(await upload(signal));
   } catch (error) {
     if (signal.aborted) return;
-    showError(error.message);
+    showText("error", error.message);
     // After a refused window length, the menu must stay within reach.
+    byId("timeline").hidden &&= !byId("window").value;
     byId("result").hidden = byId("timeline").hidden;
+    byId("chart").replaceChildren();
+    byId("now").textContent = "";
+    windows = [];
   }
   byId("status").textContent = "";
 }
@@ -85,24 +80,27 @@ async function classify() {
 function showAnswer(answer) {
   windows = answer.windows ?? [];
   if (answer.frames) player.showFrames(answer.frames, windows.at(-1)?.end ?? 0);
+  const shares = Object.entries(answer.shares ?? {}).map(([name, score]) => ({ name, score }));
   const winners = windows.map((span) => span.top[0]).sort((a, b) => b.score - a.score);
-  const leaders = distinct([answer.top[0], ...winners, ...answer.top]).slice(0, COLOURS.length - 1);
-  const ids = leaders.map((entry) => entry.id);
-  const colourOf = (entry) => COLOURS.at(ids.indexOf(entry.id));
-  byId("top").replaceChildren(...answer.top.map((entry) => classRow(entry, colourOf(entry))));
-  byId("labels").hidden = !answer.labels;
-  byId("labels").textContent = `Labels: ${answer.labels?.join(", ") || "none"}`;
+  const found = [...shares, ...(answer.events ? [] : [answer.top[0]]), ...winners].map(({ name }) => name);
+  const names = [...new Set([...found, ...windows.flatMap((span) => span.labels ?? []), ...answer.top.map(({ name }) => name)])];
+  const colourOf = (name) => COLOURS[names.indexOf(name)] ?? OTHER_COLOUR;
+  const bars = (entries) => entries.map((entry) => classRow(entry, colourOf(entry.name)));
+
+  // One answer for a long video would mislead, so its events take that place.
+  byId("title").textContent = answer.events ? "Share of the time" : "Top classes";
+  byId("top").replaceChildren(...bars(answer.events ? [] : answer.top));
+  byId("shares").replaceChildren(...bars(shares));
+  byId("events").replaceChildren(...eventRows(answer));
+  byId("summary").hidden = !answer.events;
+  showText("caution", answer.caution);
+  showText("labels", answer.labels && !answer.events && `Labels: ${answer.labels.join(", ") || "none"}`);
+
   byId("timeline").hidden = !windows.length;
   if (!windows.length) return;
-  byId("names").replaceChildren(...leaders.map((entry) => element("div", "name", entry.name)));
-  byId("lanes").replaceChildren(...leaders.map((entry) => lane(entry, colourOf(entry))));
-  const ticks = [0, 0.25, 0.5, 0.75, 1].map((share) => element("span", "", seconds(share * windows.at(-1).end)));
-  byId("axis").replaceChildren(...ticks);
+  const lanes = names.slice(0, COLOURS.length).map((name) => ({ name, colour: colourOf(name), spans: spansOf(name) }));
+  movePlayhead = drawTimeline(byId("chart"), lanes, windows.at(-1).end, (time) => player.seek(time));
   showMoment(player.time);
-}
-
-function distinct(entries) {
-  return [...new Map(entries.map((entry) => [entry.id, entry])).values()];
 }
 
 function classRow(entry, colour) {
@@ -111,28 +109,36 @@ function classRow(entry, colour) {
   return row;
 }
 
-function lane(entry, colour) {
-  const duration = windows.at(-1).end;
-  const row = element("div", "lane", "", { "--colour": colour });
-  windows.forEach((span, index) => {
+function eventRows({ events = [], statuses = [] }) {
+  const rows = [...events, ...statuses].sort((a, b) => a.start - b.start).map((event) => {
+    const [row, button] = [element("li", ""), element("button", "")];
+    button.append(
+      element("span", "", event.status ? `from ${clockTime(event.start)}` : between(event)),
+      element("span", "name", event.status ? `the picture is ${event.status}` : event.name),
+      element("span", "score", event.status ? "" : percent(event.score)),
+    );
+    button.onclick = () => player.seek(event.start);
+    row.append(button);
+    return row;
+  });
+  return rows.length ? rows : [element("li", "", "Nothing was found.")];
+}
+
+function spansOf(name) {
+  return windows.map(({ end, top }, index) => {
     // The last window may reach back over the one before it.
     const start = index ? windows[index - 1].end : 0;
-    const score = span.top.find((other) => other.id === entry.id)?.score ?? 0;
-    const place = { left: `${(100 * start) / duration}%`, width: `${(100 * (span.end - start)) / duration}%` };
-    const cell = element("button", "", "", { ...place, "--score": percent(score) });
-    cell.title = `${seconds(span.start)} to ${seconds(span.end)}: ${entry.name} ${percent(score)}`;
-    cell.onclick = () => player.seek(start);
-    row.append(cell);
+    return { start, end, score: top.find((entry) => entry.name === name)?.score ?? 0 };
   });
-  return row;
 }
 
 function showMoment(time) {
   if (!windows.length) return;
   const span = windows.find(({ end }) => time < end) ?? windows.at(-1);
   const [best] = span.top;
-  byId("now").textContent = `${seconds(span.start)} to ${seconds(span.end)}: ${best.name} ${percent(best.score)}`;
-  byId("playhead").style.left = percent(Math.min(time / windows.at(-1).end, 1));
+  const found = span.labels ? span.labels.join(", ") || "no label" : `${best.name} ${percent(best.score)}`;
+  byId("now").textContent = `${between(span)}: ${found}`;
+  movePlayhead(time);
 }
 
 async function describeServer() {
@@ -140,6 +146,7 @@ async function describeServer() {
   limits = health.limits;
   byId("model").textContent = `${health.model} · ${health.classes} classes`;
   byId("limits").textContent = ` · up to ${limits.upload_mb} MB and ${limits.video_seconds} seconds`;
+  if (health.window) byId("window").options[0].text = `the model's (${clockTime(health.window)})`;
   byId("key").hidden = !health.needs_key;
 }
 
@@ -155,4 +162,4 @@ for (const type of ["dragover", "dragleave", "drop"]) {
     if (type === "drop") choose(event.dataTransfer.files[0]);
   });
 }
-describeServer().catch(() => showError(UNREACHABLE));
+describeServer().catch(() => showText("error", UNREACHABLE));
