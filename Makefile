@@ -3,10 +3,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SHARED ?= ../shared
 PYTEST := $(BIN)/python -m pytest
+SERVERS ?= .venv-servers
 FLOORS ?= .venv-floors
-FLOOR_TESTS ?= -m "not slow and not browser"
+FLOOR_TESTS ?= -m "not slow and not browser and not live"
 
-.PHONY: quickstart test lint test-slow test-exports test-browser test-dali test-floors
+.PHONY: quickstart test lint test-slow test-exports test-browser test-live test-dali test-floors
 .PHONY: parity bench bench-multigrid bench-automatic
 
 quickstart: $(VENV)/.product
@@ -30,6 +31,13 @@ test-exports: $(VENV)/.development
 
 test-browser: $(VENV)/.development
 	$(PYTEST) -m browser
+
+# The tests start mediamtx themselves, on a free loopback port.
+test-live: $(VENV)/.development $(SERVERS)/bin/mediamtx
+	PATH="$$PATH:$(abspath $(SERVERS))/bin" $(PYTEST) -m live
+
+$(SERVERS)/bin/mediamtx:
+	micromamba create -y -p $(abspath $(SERVERS)) --override-channels -c conda-forge mediamtx=1.17.1
 
 test-dali: $(VENV)/.development
 	$(BIN)/python -m pip install -e ".[dali]"

@@ -40,7 +40,6 @@ def watched(source, **options):
     ("dead", "status"),
     [
         (noisy(np.zeros_like(MOVING[0]), 80), "blank"),
-        ([np.full_like(MOVING[0], 128)] * 80, "blank"),
         ([np.full_like(MOVING[0], 255)] * 80, "blank"),
         ([MOVING[-1]] * 80, "frozen"),
     ],
@@ -52,9 +51,10 @@ def test_a_dead_picture_is_a_status_and_no_event(tmp_path, dead, status):
     assert [event.ended for event in events] == [False, True] * 6
 
 
-@pytest.mark.parametrize(("picture", "status"), [(MOVING[0], "frozen"), (0 * MOVING[0], "blank")])
+@pytest.mark.parametrize(("picture", "status"), [(MOVING[0], "frozen"), (0 * MOVING[0] + 128, "blank")])
 def test_a_short_clip_of_nothing_else(picture, status):
-    assert watched(iter([picture] * 15), fps=10) == ([(0, status)], [])
+    statuses, events = watched(iter([picture] * 15), fps=10)
+    assert statuses == [(0, status)] and not any(event.end for event in events)
 
 
 def test_an_encoder_that_is_seen_to_pause_may_pause_longer():

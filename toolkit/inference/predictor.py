@@ -14,12 +14,13 @@ from toolkit.inference.camera import Status, watching
 from toolkit.inference.engine import open_engine
 from toolkit.inference.event_rules import Rule
 from toolkit.inference.events import Event, Scored, clock_of, with_events
-from toolkit.inference.opening import Input, Recording, as_source, as_stream, only_flows
+from toolkit.inference.opening import Input, Recording, RecordStream, as_source, as_stream, only_flows
 from toolkit.inference.preprocessing import Preprocessing
 from toolkit.inference.stored_config import model_config
 from toolkit.inference.watcher import Watcher
 from toolkit.inference.windows import check_window, excerpts, windows_of
 from toolkit.loader.media.source import FrameSource
+from toolkit.loader.media.stream import FrameStream
 from toolkit.loader.pipeline.inputs import Inputs
 from toolkit.runs.calibration import Calibration, EventSettings
 from toolkit.runs.description import Location
@@ -166,10 +167,12 @@ class Predictor:
         return self._watch(source, fps, rule)
 
     def _watch(self, source: Recording, fps: float | None, rule: Rule) -> Iterator[Scored | Event | Status]:
-        window, step = rule.settings.window, rule.settings.step
+        def watch(stream: FrameStream) -> Iterator[Scored | Event]:
+            return with_events(self._watcher.scores(stream, rule.settings.window, rule.settings.step), rule)
+
         with as_stream(source, fps, self._preprocessing) as stream:
-            yield from watching(
-                stream, lambda part: with_events(self._watcher.scores(part, window, step), rule), window
+            yield from (
+                watch(stream) if isinstance(stream, RecordStream) else watching(stream, watch, rule.settings.window)
             )
 
     def _scores(self, source: Recording, fps: float | None, window: float, step: float) -> Iterator[Scored]:

@@ -53,7 +53,7 @@ class Job:
         with open_source(path, confined=True, on_progress=self._stop_if_unwanted) as source:
             self._check(math.prod(source.size) / 1e6, self.limits.megapixels, "megapixels a frame", "Scale it down.")
             answer, asked = dict[str, Any](), self.question
-            if kind_of(path) == "video":
+            if kind_of(path) != "image":
                 duration = duration_of(source.times, source.fps)
                 self._check(duration, self.limits.video_seconds, "seconds", "Cut it.")
                 self._check(len(source), self.limits.frames, "frames", "Cut it.")

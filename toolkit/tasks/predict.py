@@ -94,7 +94,7 @@ class _Reading:
     def of_file(self) -> Iterator[Line | Begun]:
         with self.predictor.open(self.path) as source:
             if self.question.events:
-                yield from self._events(open_stream(source, stopped=self.stopped))
+                yield from self._events(self._stoppable(source))
             elif self.question.window or self.question.stride:
                 yield from takewhile(lambda _: not self.stopped(), self._windows(source))
             else:
@@ -105,13 +105,16 @@ class _Reading:
     def whole(self, source: FrameSource) -> Iterator[Line]:
         line = {"path": self.path, **self.predictor.answer(source, self.question.topk)}
         seconds = duration_of(source.times, source.fps)
-        if self.predictor.is_long(seconds) and kind_of(self.path) == "video":
-            found = self.predictor.watch(open_stream(source, stopped=self.stopped))
+        if self.predictor.is_long(seconds):
+            found = self.predictor.watch(self._stoppable(source))
             line |= {"caution": caution_of(self.predictor, seconds), **summary_of(found, seconds)}
             if self.stopped():
                 return  # The shares would be those of a part.
         self.seconds = seconds
         yield line
+
+    def _stoppable(self, source: FrameSource) -> FrameSource | FrameStream:
+        return source if kind_of(self.path) == "arrays" else open_stream(source, stopped=self.stopped)
 
     def _windows(self, source: FrameSource | FrameStream) -> Iterator[Line]:
         asked = self.question
@@ -119,7 +122,7 @@ class _Reading:
             self.seconds = window["end"]
             yield {"path": self.path, **window}
 
-    def _events(self, stream: FrameStream) -> Iterator[Line | Begun]:
+    def _events(self, stream: FrameSource | FrameStream) -> Iterator[Line | Begun]:
         for item in self.predictor.watch(stream, self.question.window, self.question.stride):
             self.seconds = max(self.seconds, item.start if isinstance(item, Status) else item.end)
             if isinstance(item, Scored):
