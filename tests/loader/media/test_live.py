@@ -51,6 +51,29 @@ def test_a_file_ends_and_loses_nothing(tmp_path, monkeypatch, name, stated):
     assert np.array_equal([frame.pixels for frame in found], [frame.pixels for frame in expected])
 
 
+def test_a_source_of_no_length_is_read_for_as_long_as_it_has_something_new(tmp_path):
+    parts = [write_video(tmp_path / f"{seed}.ts", moving_frames(50, seed=seed), fps=1).read_bytes() for seed in (0, 1)]
+    bodies = itertools.chain(parts, itertools.repeat(parts[-1]))
+    with http_server(lambda request: reply(request, next(bodies))) as host:
+        frames = list(itertools.islice(open_stream(f"http://{host}/").frames((32, 24)), 101))
+    assert len(frames) == 100 and [at for at, frame in enumerate(frames) if frame.after_gap] == [50]
+
+
+def test_a_playlist_is_read_once_and_cannot_name_a_file_of_this_machine(tmp_path):
+    part = write_video(tmp_path / "a.ts", 20, fps=10)
+
+    def serve(request):
+        entry = "a.ts" if "remote" in request.path else part.as_uri()
+        playlist = f"#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\n{entry}\n#EXT-X-ENDLIST\n".encode()
+        body = part.read_bytes() if request.path == "/a.ts" else playlist
+        reply(request, body, Content_Length=len(body))
+
+    with http_server(serve) as host:
+        assert len(list(itertools.islice(open_stream(f"http://{host}/remote.m3u8").frames((8, 8)), 21))) == 20
+        with pytest.raises(DataError, match="cannot be opened"):
+            open_stream(f"http://{host}/local.m3u8")
+
+
 def test_a_file_that_breaks_off_is_an_error(tmp_path):
     data = write_video(tmp_path / "a.ts", moving_frames(300), fps=10).read_bytes()
     with (

@@ -24,7 +24,8 @@ _LIMIT = {"max_pixels": str(MAX_VIDEO_PIXELS)}
 _QUICK_START = {"analyzeduration": "2000000"}
 # With no `file` among them, a playlist from elsewhere cannot name a file of this machine.
 _NETWORK = {"protocol_whitelist": "http,https,httpproxy,tcp,tls,crypto,rtp,udp", "rtsp_flags": "prefer_tcp"}
-_ENDLESS = ("hls", "dash", "mpjpeg", "sdp")  # The size that a server states for these is not that of the video.
+_PLAYLISTS = ("hls", "dash")
+ENDLESS_FORMATS = (*_PLAYLISTS, "mpjpeg", "sdp")  # Neither their stated size nor their pace tells a file from a camera.
 _LONGEST_HEAD = 2**22
 
 
@@ -65,7 +66,8 @@ class Url(Address):
     def open(self) -> InputContainer:
         container = self._open()
         format = container.format.name.split(",")[0]
-        if self.may_be_recording and format not in _ENDLESS and (container.size or 0) > 0:
+        is_whole = container.duration if format in _PLAYLISTS else format not in ENDLESS_FORMATS and container.size
+        if self.may_be_recording and (is_whole or 0) > 0:
             self.reconnects = False
             if format == "mov":  # Its index may be anywhere, and not every server can send part of a file.
                 container.close()

@@ -7,20 +7,16 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import av
 import av.logging
 from av.container import InputContainer
-from av.stream import Disposition
-from av.video.codeccontext import VideoCodecContext
 
 from toolkit.errors import DataError
 from toolkit.loader.media.addresses import Address
-from toolkit.loader.media.checks import MAX_VIDEO_PIXELS, cause, check_pixels
-from toolkit.loader.media.demuxer import _decoder_of
-from toolkit.loader.media.display import aspect_of
+from toolkit.loader.media.checks import cause
+from toolkit.loader.media.connection import Connection, Pace
 
 log = logging.getLogger(__name__)
 
@@ -30,33 +26,6 @@ _POLL_SECONDS = 0.1
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 5.0
 _SECONDS_BETWEEN_WARNINGS = 60
 _FIRST_BURST = 5.0  # A live server may send this much of the past at once.
-_DEFAULT_FPS = 25.0
-_NO_TIMESTAMPS = 0x80  # AVFMT_NOTIMESTAMPS.
-
-
-class Connection:
-    """What decoding needs of an open container, which the feed's thread may close at any time."""
-
-    def __init__(self, address: Address, container: InputContainer) -> None:
-        films = [each for each in container.streams.video if not each.disposition & Disposition.attached_pic]
-        if not films or films[0].codec_context is None:
-            raise DataError(f"{address.name}: it has no video that FFmpeg can decode.")
-        stream = min(films, key=lambda each: not each.disposition & Disposition.default)
-        check_pixels(address.name, (stream.codec_context.width, stream.codec_context.height), MAX_VIDEO_PIXELS)
-        self.decoder: VideoCodecContext = _decoder_of(stream)
-        self.decoder.thread_count, self.decoder.options = 1, {"max_pixels": str(MAX_VIDEO_PIXELS)}
-        self.format, self.index, self.aspect = container.format.name.split(",")[0], stream.index, aspect_of(stream)
-        self.tick = float(stream.time_base or 0)
-        bare = container.format.flags & _NO_TIMESTAMPS
-        self.fps = float(
-            (bare and self.decoder.framerate) or stream.average_rate or stream.guessed_rate or _DEFAULT_FPS
-        )
-        self.timed_by_arrival = address.reconnects and bool(bare or self.format == "mpjpeg")
-        """FFmpeg would time these pictures at 25 a second, whatever the camera's rate."""
-        self.may_be_recording = address.may_be_recording and self.format != "mpjpeg"
-        known_size = not address.reconnects and (container.size or 0) > 0
-        self.is_recording = self.may_be_recording and (bool(container.duration) or known_size)
-        """A recording loses nothing by waiting for its reader."""
 
 
 class Received(NamedTuple):
@@ -65,23 +34,6 @@ class Received(NamedTuple):
     arrival: float
     """As `time.monotonic()`."""
     after_gap: bool
-
-
-@dataclass
-class _Pace:
-    """How much video a connection has given, and how long that was waited for. Only a recording outruns the clock."""
-
-    waited: float = 0.0
-    first: float | None = None
-    seconds: float = 0.0
-
-    def add(self, packet: av.Packet, connection: Connection) -> None:
-        now = self.seconds + 1 / connection.fps if packet.dts is None else packet.dts * connection.tick
-        self.first = (0.0 if packet.dts is None else now) if self.first is None else self.first
-        self.seconds = now if packet.dts is None else now - self.first
-
-    def leads_by(self, seconds: float) -> bool:
-        return self.seconds > 2 * self.waited + seconds
 
 
 class Feed:
@@ -93,6 +45,7 @@ class Feed:
         self._changed = threading.Condition()
         self._bytes, self._warned = 0, -float("inf")
         self._closed = self._ended = self._delivered = self._needs_keyframe = False
+        self._seemed_a_file, self._first_packet = False, b""
         self._error: Exception | None = None
         self._lost_at: float | None = None
         threading.Thread(target=self._run, name="feed", daemon=True).start()
@@ -130,63 +83,71 @@ class Feed:
             self._changed.notify_all()
 
     def _keep_connected(self) -> None:
-        name, pause = self._address.name, _FIRST_PAUSE
-        while not self._closed and (fault := self._connect_once()):
+        address, pause = self._address, _FIRST_PAUSE
+        while True:
+            fault = self._connect_once(pace := Pace())
+            if self._closed:
+                return
+            if not self._delivered:
+                raise DataError(
+                    f"{address.name}: cannot be opened as a video stream ({fault or 'it is empty'}). {address.advice}"
+                )
+            if not address.reconnects:
+                if fault:
+                    raise DataError(f"{address.name}: the video breaks off before its end ({fault}).")
+                return
+            if self._seemed_a_file and not pace.seconds:
+                log.info("%s came faster than real time and has nothing new, so it is taken for a file.", address.name)
+                return
+            self._seemed_a_file = not fault and pace.leads_by(0)
             if self._lost_at is None:
-                log.warning("%s: the connection is lost (%s). Reconnecting until it is back.", name, fault)
                 self._lost_at, pause = time.monotonic(), _FIRST_PAUSE
+                if not self._seemed_a_file:
+                    why = fault or "the source ended it"
+                    log.warning("%s: the connection is lost (%s). Reconnecting until it is back.", address.name, why)
             time.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
 
-    def _connect_once(self) -> str | None:
-        """Why to connect again; None at the end of the stream."""
-        address, connection, pace = self._address, None, _Pace()
+    def _connect_once(self, pace: Pace) -> str | None:
+        """What went wrong; None if the source ended the stream."""
+        address, connection, began = self._address, None, time.monotonic()
         self._ffmpeg_log.clear()
         try:
-            began = time.monotonic()
             with address.open() as container:
                 connection, pace.waited = Connection(address, container), time.monotonic() - began
                 self._receive(container, connection, pace)
-            fault = None
+        except av.ExitError:
+            return "it sent nothing for too long"
         except (av.FFmpegError, OSError) as error:  # Its text has the URL, so it is never chained to another.
-            # This is also how FFmpeg tells that a server has come to the end of a body whose length it did not state.
-            ended = connection and address.reconnects and error.errno == errno.EIO
-            fault = (
-                None if ended else "it sent nothing for too long" if isinstance(error, av.ExitError) else cause(error)
-            )
+            # This is also how FFmpeg tells the end of a body whose length the server did not state.
+            if not (connection and address.reconnects and error.errno == errno.EIO):
+                return cause(error)
         except DataError:
             if not self._delivered:
                 raise
-            fault = "it has no video"
-        if not (self._delivered or self._closed):
-            raise DataError(
-                f"{address.name}: cannot be opened as a video stream ({fault or 'it is empty'}). {address.advice}"
-            )
+            return "it has no video"
         if connection:
-            connection.is_recording |= not address.reconnects or (connection.may_be_recording and pace.leads_by(0))
-        if not (connection and connection.is_recording):
-            return None if self._closed else fault or "the source ended it"
-        if fault:
-            raise DataError(f"{address.name}: the video breaks off before its end ({fault}).")
-        if address.reconnects and not self._closed:
-            log.info("%s is taken to be a recording and not a camera, so it is read once.", address.name)
+            connection.is_recording |= not address.reconnects or pace.leads_by(0)
         return None
 
-    def _receive(self, container: InputContainer, connection: Connection, pace: _Pace) -> None:
-        if self._delivered:  # A camera that comes back with a burst is no recording for that.
-            connection.may_be_recording = connection.is_recording = False
+    def _receive(self, container: InputContainer, connection: Connection, pace: Pace) -> None:
         asked = time.monotonic()
         with suppress(IndexError):  # PyAV trips on its last step if a stream appeared in mid-file.
-            for packet in container.demux(container.streams[connection.index]):
-                if self._closed:
+            packets = (packet for packet in container.demux(container.streams[connection.index]) if packet.size)
+            for number, packet in enumerate(packets):
+                if self._closed or (number == 0 and self._starts_again(packet)):
                     return
-                if packet.size:
-                    pace.waited += time.monotonic() - asked
-                    pace.add(packet, connection)
-                    connection.is_recording |= connection.may_be_recording and pace.leads_by(_FIRST_BURST)
-                    self._put(packet, connection)
-                    self._ffmpeg_log.clear()
-                    asked = time.monotonic()
+                pace.waited += time.monotonic() - asked
+                pace.add(packet, connection)
+                connection.is_recording |= pace.leads_by(_FIRST_BURST)
+                self._put(packet, connection)
+                self._ffmpeg_log.clear()
+                asked = time.monotonic()
+
+    def _starts_again(self, first: av.Packet) -> bool:
+        """A server may state no length for a file. Asked again, it sends the same, and a camera does not."""
+        before, self._first_packet = self._first_packet, bytes(first)
+        return self._seemed_a_file and before == self._first_packet
 
     def _put(self, packet: av.Packet, connection: Connection) -> None:
         now = time.monotonic()

@@ -16,9 +16,10 @@ from toolkit.loader.media.addresses import Address
 from toolkit.loader.media.aperture import hidden_border
 from toolkit.loader.media.checks import MAX_VIDEO_PIXELS, check_pixels
 from toolkit.loader.media.choices import say_once
+from toolkit.loader.media.connection import Connection
 from toolkit.loader.media.decoding import numbered
 from toolkit.loader.media.display import Display, deep_values, is_deep
-from toolkit.loader.media.feed import Connection, Feed, Received
+from toolkit.loader.media.feed import Feed, Received
 from toolkit.loader.media.stream import Frame, Metronome
 from toolkit.loader.media.stream_clock import Decoded, StreamClock, in_order
 from toolkit.loader.media.tones import Levels, Spread
@@ -58,7 +59,7 @@ class LiveStream:
         first, self._first, heard = self._first, [], time.monotonic()
         for item in itertools.chain(first, self._decoded):
             if item is None:
-                if live and not connection.is_recording and time.monotonic() - heard > patience:
+                if live and time.monotonic() - heard > patience:
                     yield None
                 continue
             heard = time.monotonic()
@@ -68,7 +69,7 @@ class LiveStream:
             if due(seconds):
                 pixels = self._shown(display, item.frame, size)
                 delivered = time.time() - (time.monotonic() - item.arrival)
-                yield Frame(seconds, pixels, delivered if live and not connection.is_recording else None, gap)
+                yield Frame(seconds, pixels, delivered if live else None, gap)
                 gap = False
         if self._damaged:
             log.warning("%s: %d of its packets were damaged.", self.path, self._damaged)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import av
 
-from toolkit.loader.media.feed import Connection
+from toolkit.loader.media.connection import Connection
 
 _LONGEST_REORDERING = 16
 _LONGEST_JUMP = 5.0
