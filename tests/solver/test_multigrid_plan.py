@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from toolkit.config.read import read_config
 from toolkit.errors import ConfigError
-from toolkit.solver.multigrid import plan_phases
+from toolkit.solver.multigrid import cycling_plan
+from toolkit.solver.plan import Shape, plain_plan
 
 STEPWISE = {
     "name": "CustomWarmupPiecewiseDecay",
@@ -23,7 +24,9 @@ PAPER_SHAPES = [(64, 8, 158), (32, 16, 158), (16, 16, 224), (8, 32, 224)]
 
 def plan(schedule=STEPWISE, epochs=239, optimizer="Momentum", sections=None, **sizes):
     cfg = {"epochs": epochs, "OPTIMIZER": {"name": optimizer, "learning_rate": schedule}, **(sections or {})}
-    return plan_phases(cfg, **{"frames": 32, "crop": 224, "batch_size": 8, "multigrid": True, **sizes})
+    multiple, multigrid = sizes.pop("frame_multiple", 1), sizes.pop("multigrid", True)
+    plain = plain_plan(cfg, Shape(8, 32, 224)._replace(**sizes))
+    return cycling_plan(cfg, plain, multiple) if multigrid else plain
 
 
 def shapes(of):
@@ -43,7 +46,7 @@ def test_the_defaults_give_the_papers_plan(schedule):
 
 def test_paddlevideos_config_gives_the_same_plan(shared):
     cfg = read_config(shared / "paddlevideo" / "configs" / "slowfast_multigrid.yaml")
-    result = plan_phases(cfg, frames=32, crop=224, batch_size=8, multigrid=True)
+    result = cycling_plan(cfg, plain_plan(cfg, Shape(8, 32, 224)))
     assert result.phases == plan().phases
 
 

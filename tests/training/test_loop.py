@@ -7,7 +7,7 @@ import pytest
 from toolkit import DataError, WeightsError, build_model, get_config, train_model
 from toolkit.errors import JobError
 from toolkit.inference.engine import open_engine
-from toolkit.modeling.weights.files import read_arrays
+from toolkit.modeling.weights.files import amend_metadata, read_arrays, read_metadata
 from toolkit.training.progress import Progress
 
 from support.evaluated import evaluation_of
@@ -101,8 +101,27 @@ def test_multigrid_logs_its_shapes_and_saves_plain_weights(config, tmp_path):
 
 
 def test_multigrid_warns_when_its_batches_outgrow_the_set(config, tmp_path, caplog):
-    train(config, tmp_path, "epochs=4", "DATASET.batch_size=4", multigrid=True)
+    train(config, tmp_path, "epochs=4", "DATASET.batch_size=4", "MULTIGRID.EVAL_FREQ=1", multigrid=True)
     assert "expect lower accuracy" in caplog.text
+
+
+def test_multigrid_on_a_small_set_validates_at_the_configs_own_shape(config, tmp_path, monkeypatch):
+    monkeypatch.setattr("toolkit.solver.growing._SMALLEST_CROP", 16)
+    monkeypatch.setattr("toolkit.solver.growing._FEWEST_LAST_UPDATES", 3)
+    train(config, tmp_path, "epochs=4", multigrid=True, validate=True)
+    rows = read_metrics(tmp_path)
+    assert [(row["crop"], "val_top1" in row) for row in rows] == [(16, False), (16, False), (24, False), (32, True)]
+    assert {samples_of(row) for row in rows} == {12}
+
+
+def test_a_multigrid_run_of_the_first_release_resumes_with_its_cycles(config, tmp_path):
+    train(config, tmp_path, "epochs=4", "MULTIGRID.epoch_factor=1.5", multigrid=True)
+    whole, state = [row["crop"] for row in read_metrics(tmp_path)], tmp_path / "tiny_epoch_00002.pdstate"
+    progress = read_metadata(state)["state"]
+    del progress["extra"]["plan"]
+    amend_metadata(state, {"state": progress})
+    train(config, tmp_path, "epochs=4", "resume_epoch=2", multigrid=True)
+    assert [row["crop"] for row in read_metrics(tmp_path)] == whole and len(whole) == 6
 
 
 def test_a_compiled_model_trains_as_the_eager_one_does(config, tmp_path):

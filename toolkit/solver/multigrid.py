@@ -1,5 +1,5 @@
-"""The phases of a run. Plain training is one; multigrid training (Wu et al., CVPR 2020) trades clip size for batch
-size in a long cycle over epochs and a short cycle over steps, and ends by fine-tuning at the config's own shape."""
+"""The paper's multigrid plan (Wu et al., CVPR 2020). It trades clip size for batch size in a long cycle over epochs and
+a short cycle over steps, and ends by fine-tuning at the config's own shape."""
 
 import math
 from bisect import bisect_right
@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from toolkit.config.training_keys import MultigridKeys
 from toolkit.errors import ConfigError
-from toolkit.solver.schedules import Schedule, build_schedule
+from toolkit.solver.plan import Phase, Plan, Shape, spans
+from toolkit.solver.schedules import Schedule
 
 _PAPER_LONG_CYCLE = [(0.25, 0.5**0.5), (0.5, 0.5**0.5), (0.5, 1), (1, 1)]
 _PAPER_SHORT_CYCLE = [0.5, 0.5**0.5]
@@ -23,70 +24,9 @@ _FEWEST_FRAMES = 2
 _SMALLEST_CROP = 16
 
 
-class Shape(NamedTuple):
-    batch_size: int
-    frames: int
-    crop: int
-
-
-@dataclass(frozen=True)
-class Phase:
-    """The epochs before `end` that no earlier phase has. Consecutive steps go round the shapes in `cycle`."""
-
-    end: int
-    cycle: list[Shape]
-    bn_splits: int = 1
-
-    @property
-    def batch_size(self) -> int:
-        return self.cycle[-1].batch_size
-
-    @property
-    def frames(self) -> int:
-        return self.cycle[-1].frames
-
-    @property
-    def crop(self) -> int:
-        return self.cycle[-1].crop
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What each epoch does. Epochs count from 0."""
-
-    phases: list[Phase]
-    schedule: Schedule
-    validation_epochs: frozenset[int]
-
-    @property
-    def epochs(self) -> int:
-        return self.phases[-1].end
-
-    def phase_at(self, epoch: int) -> Phase:
-        return next((phase for phase in self.phases if epoch < phase.end), self.phases[-1])
-
-    def validates(self, epoch: int) -> bool:
-        return epoch in self.validation_epochs
-
-    def describe(self) -> list[str]:
-        lines = []
-        for (start, end), phase in zip(_spans(self.phases), self.phases, strict=True):
-            shapes = ", ".join(f"{batch} x {frames} x {crop}" for batch, frames, crop in phase.cycle)
-            rates = f"{self.schedule.rate(start):.3g} to {self.schedule.rate(end - 1):.3g}"
-            lines.append(f"epochs {start + 1}-{end}: batch x frames x crop {shapes}; learning rate {rates}")
-        return lines
-
-
-def plan_phases(
-    cfg: Mapping[str, Any], *, frames: int, crop: int, batch_size: int, multigrid: bool, frame_multiple: int = 1
-) -> Plan:
-    """`frames`, `crop` and `batch_size` are the config's own. Frame counts stay multiples of `frame_multiple`."""
-    epochs, base = cfg["epochs"], Shape(batch_size, frames, crop)
-    schedule = build_schedule(cfg["OPTIMIZER"]["learning_rate"], epochs)
-    if not multigrid:
-        interval = cfg.get("val_interval", 1)
-        return Plan([Phase(epochs, [base])], schedule, frozenset([*range(interval - 1, epochs, interval), epochs - 1]))
-
+def cycling_plan(cfg: Mapping[str, Any], plain: Plan, frame_multiple: int = 1) -> Plan:
+    """Frame counts stay multiples of `frame_multiple`."""
+    epochs, base, schedule = plain.epochs, plain.phases[-1].cycle[-1], plain.schedule
     options = MultigridKeys(**(cfg.get("MULTIGRID") or {}))
     long_cycle = [_short_cycle(shape, base, options) for shape in _long_cycle(base, options, frame_multiple)]
     stages = _stages(schedule, epochs)
@@ -95,11 +35,11 @@ def plan_phases(
     phases = [Phase(end, part.cycle, _bn_splits(part.cycle[-1], options.bn_base_size)) for end, part in timed]
     # Linear scaling is the rule for SGD. Optimizers that normalise their step call for the square root.
     power = 1.0 if cfg["OPTIMIZER"]["name"] == "Momentum" else 0.5
-    factors = [(phase.batch_size / batch_size) ** power for phase in phases]
+    factors = [(phase.batch_size / base.batch_size) ** power for phase in phases]
     stretched = _MultigridSchedule(
         base=schedule, timed=timed, factors=factors, stepwise=stages.stepwise, iter_step=schedule.iter_step
     )
-    return Plan(phases, stretched, _validation_epochs(phases, options.EVAL_FREQ))
+    return Plan(phases, stretched, _validation_epochs(phases, options.EVAL_FREQ), "cycles")
 
 
 class _Stretch(NamedTuple):
@@ -217,11 +157,7 @@ def _in_whole_epochs(stretches: Sequence[_Stretch], epochs: float) -> list[tuple
     ]
 
 
-def _spans(phases: Sequence[Phase]) -> list[tuple[int, int]]:
-    return list(pairwise([0, *(phase.end for phase in phases)]))
-
-
 def _validation_epochs(phases: Sequence[Phase], per_phase: int) -> frozenset[int]:
     return frozenset(
-        epoch for start, end in _spans(phases) for epoch in range(end - 1, start - 1, -((end - start) // per_phase + 1))
+        epoch for start, end in spans(phases) for epoch in range(end - 1, start - 1, -((end - start) // per_phase + 1))
     )

@@ -1,6 +1,7 @@
 """--dry_run: what a run would do, without reading data or weights."""
 
 import math
+import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
 
@@ -12,7 +13,7 @@ from toolkit.loader.build import build_mix
 from toolkit.loader.pipeline.build import build_pipeline
 from toolkit.registry import BACKBONES, HEADS, RECOGNIZERS, TASKS
 from toolkit.runtime.device import choose_device
-from toolkit.training.options import plan_run
+from toolkit.training.planning import FEWEST_SAMPLES_FOR_CYCLES, plans_of
 
 _RATES_SHOWN = 8
 
@@ -55,7 +56,12 @@ def _schedule(cfg: Config, multigrid: bool, train_dali: bool) -> Iterator[str]:
     if "LINEAR_FIT" in cfg:
         yield "Schedule: one pass over the training set, then a linear fit of the last layer"
     elif "OPTIMIZER" in cfg and (not train_dali or "DALI_LOADER" in cfg or "train" in cfg.get("PIPELINE", {})):
-        plan = plan_run(cfg, multigrid=multigrid, train_dali=train_dali)
+        plans = plans_of(cfg, multigrid=multigrid, train_dali=train_dali)
+        plan = plans.cycles or plans.plain
+        if plans.cycles and not plans.stated:
+            yield f"On fewer than {FEWEST_SAMPLES_FOR_CYCLES:,} samples, unless the last phase has too few updates:"
+            yield from (f"  {line}" for line in plans.growing(sys.maxsize).describe())
+            yield "On more, if every epoch still has enough updates:"
         yield f"Schedule: {plan.epochs} epoch(s) of {cfg.OPTIMIZER.name}"
         yield from (f"  {line}" for line in plan.describe() if multigrid)
         for epoch in sorted({step * (plan.epochs - 1) // (_RATES_SHOWN - 1) for step in range(_RATES_SHOWN)}):

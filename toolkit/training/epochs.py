@@ -10,9 +10,11 @@ from toolkit.loader.build import build_dataloader
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.loader import Loader
 from toolkit.loader.splits import open_split
+from toolkit.runs.checkpoints import TrainingState
 from toolkit.runtime import ranks
-from toolkit.solver.multigrid import Phase, Plan
+from toolkit.solver.plan import Phase
 from toolkit.target import Target
+from toolkit.training.planning import Plans
 
 
 class Step(NamedTuple):
@@ -61,12 +63,16 @@ def open_loader(cfg: Config, dataset: Dataset, dali: bool) -> Loader:
 
 class Epochs:
     def __init__(
-        self, cfg: Config, plan: Plan, loader: Loader, *, multigrid: bool, group: int, limit: int | None
+        self, cfg: Config, plans: Plans, loader: Loader, *, group: int, limit: int | None, resumed: TrainingState | None
     ) -> None:
         """`group` batches make an update, and an epoch has at most `limit` batches."""
-        self.plan, self.loader, self.multigrid, self.group = plan, loader, multigrid, group
+        self.loader, self.multigrid, self.group = loader, plans.cycles is not None, group
         self.samples = min(len(loader.dataset), cfg.get("epoch_size") or len(loader.dataset))
-        counts = {phase.end: loader.steps(phase.cycle if multigrid else None) for phase in plan.phases}
+        # A state that names no plan is from a release that had only the cycles.
+        kind = resumed.extra.get("plan", "cycles") if resumed else None
+        self.plan = plans.for_data(self.samples, group, kind)
+        self.varies = self.plan.kind != "plain"
+        counts = {phase.end: loader.steps(phase.cycle if self.varies else None) for phase in self.plan.phases}
         self._steps = {end: min(count, limit or count) for end, count in counts.items()}
 
     def __len__(self) -> int:
@@ -95,7 +101,7 @@ class Epoch:
         return self.number == len(self.run) - 1
 
     def batches(self, start: int) -> Generator[Batch, None, None]:
-        cycle = self.phase.cycle if self.run.multigrid else None
+        cycle = self.phase.cycle if self.run.varies else None
         yield from self.run.loader.epoch(self.number, start=start, limit=self.steps, cycle=cycle)
 
     def updates(self, start: int) -> Iterator[Update]:

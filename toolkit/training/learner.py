@@ -17,8 +17,8 @@ from toolkit.modeling.weights.state import assign
 from toolkit.runs.checkpoints import TrainingState
 from toolkit.runtime import ranks
 from toolkit.solver.ema import WeightAverage
-from toolkit.solver.multigrid import Phase
 from toolkit.solver.optimizers import build_optimizer, master_weights, optimizer_arrays, restore_optimizer
+from toolkit.solver.plan import Phase
 from toolkit.training import batch_norm
 from toolkit.training.batch_norm import Arrays
 from toolkit.training.epochs import Step, Update

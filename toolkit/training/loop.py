@@ -171,6 +171,7 @@ class Loop:
         if self.records.writes:
             extra = {
                 "multigrid": self.epochs.multigrid,
+                "plan": self.epochs.plan.kind,
                 "updates": self.epochs[self.epoch].fingerprint(),
                 "tally": asdict(self.monitor.tally),
                 "nonfinite_streak": self.monitor.nonfinite_streak,

@@ -11,7 +11,6 @@ from toolkit.loader.pipeline.pipeline import Pipeline
 from toolkit.metrics.build import build_metric
 from toolkit.runs.description import Location
 from toolkit.runtime import ranks
-from toolkit.solver.multigrid import Plan, plan_phases
 from toolkit.training.tensorboard import require_tensorboard
 
 
@@ -52,7 +51,7 @@ def check_options(cfg: Config, options: Options) -> None:
         if not cfg.DATASET.get("valid"):
             raise ConfigError("--validate needs DATASET.valid, and the config has none. Add it, or drop --validate.")
         if cfg.get("PIPELINE", {}).get("valid"):
-            _pipeline(cfg, "valid")
+            pipeline_of(cfg, "valid")
         build_metric(cfg.get("METRIC"))
     build_mix(cfg.get("MIX"))
     if cfg.tensorboard:
@@ -82,24 +81,6 @@ def check_linear_fit(options: Options) -> None:
         )
 
 
-def plan_run(cfg: Config, *, multigrid: bool, train_dali: bool) -> Plan:
-    size: tuple[int, int] | None
-    if train_dali and (dali := cfg.get("DALI_LOADER")):
-        batch_size, frames, size, multiple = dali.batch_size, dali.num_seg * dali.seglen, (dali.target_size,) * 2, 1
-    else:
-        pipeline = _pipeline(cfg, "train")
-        batch_size, frames, size = cfg.DATASET.batch_size, pipeline.frames, pipeline.size
-        if multigrid and pipeline.reads:
-            raise ConfigError(f"--multigrid varies the size of pictures, and this model takes {pipeline.reads.kind}.")
-        multiple = pipeline.layout.slow_alpha or 1
-    if multigrid and (not frames or not size or size[0] != size[1]):
-        raise ConfigError("--multigrid needs PIPELINE.train to end in a square crop, such as RandomCrop.")
-    crop = size[0] if size else 0
-    return plan_phases(
-        cfg, frames=frames, crop=crop, batch_size=batch_size, multigrid=multigrid, frame_multiple=multiple
-    )
-
-
 def batches_per_update(cfg: Config, batch_size: int) -> int:
     if "GRADIENT_ACCUMULATION" not in cfg:
         return 1
@@ -113,7 +94,7 @@ def batches_per_update(cfg: Config, batch_size: int) -> int:
     return int(wanted // step)
 
 
-def _pipeline(cfg: Config, split: str) -> Pipeline:
+def pipeline_of(cfg: Config, split: str) -> Pipeline:
     if not cfg.get("PIPELINE", {}).get(split):
         remedy = "Add it, or train with --train_dali." if split == "train" and "DALI_LOADER" in cfg else "Add it."
         raise ConfigError(f"The config has no PIPELINE.{split}. {remedy}")

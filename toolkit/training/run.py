@@ -12,7 +12,6 @@ from toolkit.report.cautions import cautions
 from toolkit.runs.description import Description
 from toolkit.runs.result import Result
 from toolkit.runtime import ranks
-from toolkit.solver.multigrid import Plan
 from toolkit.training.calibrating import calibrate
 from toolkit.training.debug import Inspector
 from toolkit.training.epochs import Epochs, open_loader, open_training_set
@@ -22,6 +21,7 @@ from toolkit.training.loop import Loop
 from toolkit.training.monitor import Monitor
 from toolkit.training.options import Options
 from toolkit.training.parallel import choose_strategy
+from toolkit.training.planning import Plans
 from toolkit.training.precision import choose_precision
 from toolkit.training.profiler import StepProfiler, parse_options
 from toolkit.training.records import Records, has_checkpoint
@@ -31,11 +31,11 @@ from toolkit.training.validation import Validator
 log = logging.getLogger(__name__)
 
 
-def run_training(cfg: Config, options: Options, plan: Plan, group: int, device: str) -> Result:
+def run_training(cfg: Config, options: Options, plans: Plans, group: int, device: str) -> Result:
     profiling = None if options.profiler is None else parse_options(options.profiler)
     precision, strategy = choose_precision(options.amp, device), choose_strategy(options.parallel, device)
     resuming = options.resume and has_checkpoint(cfg)
-    frames = plan.phases[-1].frames
+    frames = plans.plain.phases[-1].frames
     learner = Learner(cfg, starting_model(cfg, options, frames, resuming), precision, strategy)
     inspector = _inspector(cfg, learner)
 
@@ -52,7 +52,7 @@ def run_training(cfg: Config, options: Options, plan: Plan, group: int, device: 
             inspector = _inspector(cfg, learner)
         loop = Loop(
             cfg=cfg,
-            epochs=Epochs(cfg, plan, loader, multigrid=options.multigrid, group=group, limit=options.max_iters),
+            epochs=Epochs(cfg, plans, loader, group=group, limit=options.max_iters, resumed=state),
             learner=learner,
             validator=Validator(cfg, target, valid, options.max_iters),
             # Waiting for the device costs nothing on a CPU, where steps are slow and a signal should not wait long.
@@ -82,15 +82,8 @@ def _announce(loop: Loop, device: str) -> None:
         *(loop.cfg.model_name, len(epochs.loader.dataset), len(epochs)),
         *(loop.learner.precision.name, ranks.world_size(), device.upper()),
     )
-    for line in epochs.plan.describe() if epochs.multigrid else ():
+    for line in epochs.plan.describe() if epochs.varies else ():
         log.info(line)
-    largest = max(shape.batch_size for phase in epochs.plan.phases for shape in phase.cycle) * ranks.world_size()
-    if epochs.multigrid and largest > epochs.samples:
-        log.warning(
-            "--multigrid plans batches of up to %d, but an epoch has %d samples. With so few updates, expect lower "
-            "accuracy than from plain training.",
-            *(largest, epochs.samples),
-        )
 
 
 def _tune_events(loop: Loop, spared: Samples | None) -> Tuned:

@@ -1,5 +1,6 @@
 """The end of an epoch: precise BatchNorm, validation, and the choice of the best weights."""
 
+import math
 import time
 from collections.abc import Callable, Generator
 from contextlib import closing
@@ -23,6 +24,8 @@ from toolkit.target import Target
 from toolkit.training.batch_norm import Arrays, measure_statistics
 from toolkit.training.epochs import Epoch
 from toolkit.training.learner import set_weights
+
+_SAMPLES_FOR_STATISTICS = 128
 
 
 class EpochResult(NamedTuple):
@@ -81,18 +84,26 @@ class Validator:
         return build_model(self._cfg.MODEL, pretrained=False)
 
     def _wants_precise_statistics(self, epoch: Epoch, validates: bool) -> bool:
-        # Multigrid's running statistics are those of other shapes than the one that is evaluated.
-        if epoch.run.multigrid and (validates or epoch.is_last):
+        if self._has_statistics_of_other_shapes(epoch) and (validates or epoch.is_last):
             return True
         return "PRECISEBN" in self._cfg and (
             epoch.is_last or (epoch.number + 1) % self._precise.preciseBN_interval == 0
         )
 
+    def _has_statistics_of_other_shapes(self, epoch: Epoch) -> bool:
+        plan = epoch.run.plan
+        if plan.kind == "growing":
+            return epoch.phase is not plan.phases[-1] or "EMA" in self._cfg
+        return plan.kind == "cycles"
+
     def _training_inputs(
         self, epoch: Epoch, on_batch: Callable[[], None]
     ) -> Generator[list[paddle.Tensor], None, None]:
         """Unmixed training batches of the config's own shape."""
-        limit = min(self._precise.num_iters_preciseBN, self._limit or self._precise.num_iters_preciseBN)
+        wanted = self._precise.num_iters_preciseBN
+        if epoch.run.plan.kind == "growing" and "PRECISEBN" not in self._cfg:
+            wanted = math.ceil(_SAMPLES_FOR_STATISTICS / epoch.phase.batch_size)
+        limit = min(wanted, self._limit or wanted)
         for batch in epoch.run.loader.epoch(epoch.number, limit=limit):
             on_batch()
             watchdog.beat()
