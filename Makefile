@@ -58,7 +58,7 @@ bench: $(VENV)/.baselines
 	$(BIN)/python benchmarks/training.py
 
 bench-multigrid: $(VENV)/.product
-	$(BIN)/python benchmarks/multigrid.py $(SHARED)/data/weizmann -o epochs=12
+	$(BIN)/python benchmarks/multigrid.py $(addprefix $(SHARED)/data/,thermal gestures avletters)
 
 bench-automatic: $(VENV)/.product
 	$(BIN)/python benchmarks/automatic.py --shared $(SHARED)
