@@ -9,7 +9,7 @@ import paddle
 import pytest
 from fastapi.testclient import TestClient
 
-from toolkit import DataError, Predictor, build_dataset, build_model, export, get_config, train_model
+from toolkit import DataError, Predictor, build_dataloader, build_dataset, build_model, export, get_config, train_model
 from toolkit.cli import main
 from toolkit.serving.app import create_app
 from toolkit.serving.limits import Limits
@@ -98,6 +98,21 @@ def test_resuming_is_exact(name, tmp_path):
         cfg = get_config(config_named(name), [*overrides, f"epochs={epochs}", f"output_dir={tmp_path / folder}"])
         train_model(cfg, validate=False, resume=resume)
     assert difference(tmp_path / "whole", tmp_path / "parts") == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", QUICK)
+def test_paddlevideos_own_training_state_resumes(name, tmp_path):
+    cfg = get_config(config_named(name), [*shrunk(name, tmp_path)[0], "epochs=2", "resume_epoch=1"])
+    model, stem = build_model(cfg.MODEL), f"{cfg.output_dir}/{cfg.model_name}_epoch_00001"
+    optimizer = vars(paddle.optimizer)[cfg.OPTIMIZER.name](0.01, parameters=model.parameters())
+    batch = next(iter(build_dataloader(build_dataset((cfg.DATASET.train, cfg.PIPELINE.train)), 2)))
+    model(batch.to_model(), mode="train")["loss"].backward()
+    optimizer.step()
+    paddle.save(model.state_dict(), f"{stem}.pdparams")
+    paddle.save(optimizer.state_dict(), f"{stem}.pdopt")
+    train_model(cfg, validate=False)
+    assert [json.loads(line)["epoch"] for line in (tmp_path / "out" / "metrics.jsonl").read_text().splitlines()] == [2]
 
 
 @pytest.mark.slow

@@ -82,6 +82,12 @@ def test_pickles_give_arrays_and_containers_and_never_run(tmp_path, protocol):
     assert not (tmp_path / "ran").exists()
 
 
+def test_a_pickle_that_repeats_an_array_is_refused(tmp_path):
+    (tmp_path / "sample.pkl").write_bytes(pickle.dumps([np.ones((100, 25, 3))] * 100_000))
+    with pytest.raises(DataError, match="a list of over 128 MiB"):
+        open_source(tmp_path / "sample.pkl")
+
+
 def test_a_model_for_pictures_never_scores_the_drawing_of_a_skeleton(tmp_path):
     with pytest.raises(DataError, match=r"sample\.npy: it holds a skeleton sequence, and the model takes pictures"):
         build_pipeline({}).run(open_source(saved(tmp_path, JOINTS)), np.random.default_rng(0))

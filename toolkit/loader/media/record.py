@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -12,6 +13,8 @@ from toolkit.loader.media.source import ASSUMED_FPS, FrameSource
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+_MOST_BYTES_LISTED = 2**27
 
 
 class Record(FrameSource):
@@ -42,9 +45,11 @@ class Record(FrameSource):
 
 
 def numbers(value: Any, path: str, what: str) -> np.ndarray:
-    """A list counts only if it is flat: nested lists from a pickle could repeat each other endlessly."""
-    flat = isinstance(value, list | tuple) and not any(isinstance(item, list | tuple | dict) for item in value)
-    if flat and len({np.shape(item) for item in value}) <= 1:
+    """Also from a flat list. Its size is checked first, since a small pickle can repeat one array endlessly."""
+    flat = isinstance(value, list | tuple) and all(isinstance(item, Real | np.ndarray) for item in value)
+    if flat and sum(np.asarray(item).nbytes for item in value) > _MOST_BYTES_LISTED:
+        raise DataError(f"{path}: {what} is a list of over {_MOST_BYTES_LISTED >> 20} MiB. Give one array.")
+    if isinstance(value, Real) or (flat and len({np.shape(item) for item in value}) <= 1):
         value = np.array(value)
     if not isinstance(value, np.ndarray) or value.dtype.kind not in "fiu":
         found = f"of type {value.dtype}" if isinstance(value, np.ndarray) else f"a {type(value).__name__}"
