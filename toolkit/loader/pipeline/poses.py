@@ -63,7 +63,7 @@ class UniformSampleFrames(Op):
         if joints.shape[3] not in ((2, 3) if scores is None else (2,)):
             raise DataError(f"a joint is x, y and perhaps a score, and these have {joints.shape[3]} coordinates.")
         if scores is None:
-            scores = joints[..., 2] if joints.shape[3] == 3 else joints.any(axis=3)
+            scores = joints[..., 2] if joints.shape[3] == 3 else np.asarray(joints.any(axis=3))
         points = joints[..., :2]
         width, height = source.canvas or (max(math.ceil(side), 1) for side in points.max(axis=(0, 1, 2)))
         random = np.random.RandomState(self.seed if self.test_mode else draft.between(0, 2**32 - 1))
@@ -155,7 +155,7 @@ class RandomResizedCrop_V2(PoseOp):
 
     def edit(self, poses: Poses, draft: Draft) -> None:
         for _ in range(_CROP_ATTEMPTS):
-            area = draft.rng.uniform(*sorted(self.area_range)) * poses.width * poses.height
+            area = draft.rng.uniform(min(self.area_range), max(self.area_range)) * poses.width * poses.height
             ratio = math.exp(draft.rng.uniform(*np.log(sorted(self.aspect_ratio_range))))
             width, height = round((area * ratio) ** 0.5), round((area / ratio) ** 0.5)
             if 0 < width <= poses.width and 0 < height <= poses.height:

@@ -159,12 +159,13 @@ class SketeonCropSample(_ToWindow):
 
     def edit(self, data: np.ndarray, draft: Draft) -> np.ndarray:
         # Frames that were lost on the way shorten the sequence from its end.
-        length = np.count_nonzero(data.sum(axis=0).sum(axis=(1, 2))) or data.shape[1]
+        length = int(np.count_nonzero(data.sum(axis=0).sum(axis=(1, 2)))) or data.shape[1]
         if len(self.p_interval) == 1:
             start = int((1 - self.p_interval[0]) * length / 2)
             kept = length - 2 * start
         else:
-            kept = min(max(int(length * draft.rng.uniform(*self.p_interval)), _SHORTEST_RANDOM_CROP), length)
+            least, most = self.p_interval
+            kept = min(max(int(length * draft.rng.uniform(least, most)), _SHORTEST_RANDOM_CROP), length)
             start = draft.between(0, length - kept)
         places = start + np.clip((np.arange(self.window_size) + 0.5) * kept / self.window_size - 0.5, 0, kept - 1)
         earlier, share = places.astype(int), places[:, None, None] % 1

@@ -39,7 +39,7 @@ class FeatureDataset(Reader):
         self._base, _ = find_base(self.file, os.fspath(data_prefix or ""), self._paths)
 
     @cached_property
-    def labels(self) -> list[str]:  # type: ignore[override]
+    def labels(self) -> list[str]:
         """Every pickle is read for them, so a bad one stops the run before it starts."""
         return [self._labels_in(self.path(index)) for index in range(len(self._paths))]
 
