@@ -37,11 +37,15 @@ def write_graph(path, first_token_factor=1.0, margin=50.0):
         node("Add", ["logits", "ahead"], ["scores"]),
         node("Softmax", ["scores"], ["probabilities"]),
     ]
+    return save(path, nodes, constants, [TOKENS, WIDTH])
+
+
+def save(path, nodes, constants, view_shape):
     value = onnx.helper.make_tensor_value_info
     graph = onnx.helper.make_graph(
         nodes,
         "tokens",
-        [value("clips", onnx.TensorProto.FLOAT, ["batch", "views", TOKENS, WIDTH])],
+        [value("clips", onnx.TensorProto.FLOAT, ["batch", "views", *view_shape])],
         [value(name, onnx.TensorProto.FLOAT, ["batch", None]) for name in ("probabilities", "scores", "features")],
         [onnx.numpy_helper.from_array(np.float32(array), name) for name, array in constants.items()],
     )
@@ -98,3 +102,32 @@ def test_agreement_covers_every_label_and_every_alarm():
     assert search.agreeing(Target.of("ab"), found, expected).tolist() == [True, True, True, False]
     assert search.agreeing(Target.of("ab", multi_label=True), found, expected).tolist() == [True, False, True, False]
     assert search.agreeing(Target.of("ab").adjusted(0.2), found, expected).tolist() == [True, True, False, False]
+
+
+def write_block(path):
+    """A residual block whose channels differ in size, and one of which falls far below what the ReLU lets through."""
+    rng, node = np.random.default_rng(0), onnx.helper.make_node
+    sizes, (w0, w1, w2) = np.r_[100, np.ones(7)], rng.normal(0, 0.3, (3, 8, 8, 1, 1))
+    sizes = sizes[:, None, None, None]
+    constants = {"w0": w0 * sizes, "w1": w1 * sizes / sizes.swapaxes(0, 1), "w2": w2 / sizes.swapaxes(0, 1)}
+    constants |= {"b1": np.r_[0, -1000, np.zeros(6)], "b2": np.ones(8)}
+    nodes = [
+        node("ReduceMean", ["clips"], ["x"], axes=[1], keepdims=0),
+        node("Conv", ["x", "w0"], ["stem"], "stem"),
+        node("Relu", ["stem"], ["shortcut"], "first"),
+        node("Conv", ["shortcut", "w1", "b1"], ["branch"], "branch"),
+        node("Add", ["branch", "shortcut"], ["sum"], "sum"),
+        node("Relu", ["sum"], ["block"], "second"),
+        node("Conv", ["block", "w2", "b2"], ["maps"], "last"),
+        *(node("Flatten", ["maps"], [name], name) for name in ("probabilities", "scores", "features")),
+    ]
+    return save(path, nodes, constants, [8, 6, 6])
+
+
+def test_a_residual_stream_is_rescaled_as_one_and_its_steps_are_not_spent_below_the_relu(tmp_path):
+    views = np.random.default_rng(0).uniform(-1, 1, (40, 8, 6, 6)).astype(np.float32)
+    expected = onnx_runner(path := write_block(tmp_path / "model.onnx"))(views[30:, None]).features
+    made = quantiser.Quantiser(path, views[:30])
+    made.write(path, made.layers)
+    found = onnx_runner(path, wide_sums=True)(views[30:, None]).features
+    assert len(made.layers) == 3 and 1e-4 < np.std(found - expected) / np.std(expected - 1) < 0.06

@@ -72,14 +72,19 @@ def _paddle_runner(folder: Path, onednn: bool) -> Runner:
     return run
 
 
-def onnx_session(model: Path | bytes, wide_sums: bool = False) -> "InferenceSession":
-    """With `wide_sums`, a CPU whose fastest kernels would overflow on 8-bit weights takes slower ones that do not."""
+def onnx_session(model: Path | bytes, wide_sums: bool = False, in_order: bool = False) -> "InferenceSession":
+    """With `wide_sums`, a CPU whose fastest kernels would overflow on 8-bit weights takes slower ones that do not.
+
+    `in_order` runs the nodes as they are listed, so that no tensor is kept to the end for a node off the main path.
+    """
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()  # The caller may have imported it before the toolkit.
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads()
     options.log_severity_level = _ONNX_ERRORS_ONLY
+    if in_order:
+        options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
     # Spinning between runs would take the cores from decoding.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_session_config_entry("session.x64quantprecision", str(int(wide_sums)))
