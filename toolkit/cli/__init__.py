@@ -1,5 +1,7 @@
 """Flags to one task. The only place that turns an error into an exit status."""
 
+import atexit
+import gc
 import io
 import sys
 import traceback
@@ -9,11 +11,20 @@ from contextlib import nullcontext
 from toolkit.cli.flags import parse_flags
 from toolkit.errors import JobError, ReelkitError
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _NO_MEMORY = "Memory has run out. Lower DATASET.batch_size, the clip's size or the model's."
+
+
+def _collect_less() -> None:
+    """For a process of our own. Searching the objects that imports make costs a short command a tenth of its time."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if argv is None:
+        _collect_less()
     flags = parse_flags(words)
 
     from toolkit.cli.commands import run

@@ -22,7 +22,7 @@ from toolkit.loader.pipeline.pipeline import Pipeline
 from toolkit.modeling.contract import Classifier, SeesMoments, TakesArrays
 from toolkit.runs.calibration import Calibration
 from toolkit.runs.description import Description, Location
-from toolkit.runs.exports import MOMENTS_FOLDER, description_name, is_export, open_export
+from toolkit.runs.exports import MOMENTS_FOLDER, check_files, description_name, is_export, open_export
 from toolkit.runtime.device import choose_device
 from toolkit.target import Target
 
@@ -183,6 +183,7 @@ def trained_model(network: Config, weights: Location) -> Classifier:
 
 def _export_engine(path: Path, pipeline: Pipeline) -> Engine:
     folder, graph = open_export(path)
+    check_files(folder, graph)
     pairs = {
         "frame count": (graph.input.frames, pipeline.frames),
         "clip size": (graph.input.size or pipeline.size, pipeline.size),

@@ -11,9 +11,6 @@ from toolkit.config.node import Config, copied, with_values
 from toolkit.config.sampling import WHEN_NOT_STORED, state_sampling
 from toolkit.config.write import stated
 from toolkit.errors import WeightsError
-from toolkit.loader.sources.build import require_label_lists_to_agree
-from toolkit.loader.sources.layout import place_of
-from toolkit.loader.splits import read_target, stated_names
 from toolkit.modeling.weights.files import read_metadata
 from toolkit.modeling.weights.locate import locate
 from toolkit.runs.calibration import Calibration
@@ -83,6 +80,10 @@ class Description:
 
     def target_under(self, cfg: Config, source: Location, from_data: bool) -> Target:
         """Stored names come first, so that an id means what it meant in training."""
+        # The readers of data sets are imported late, since predicting with an export needs none.
+        from toolkit.loader.sources.build import require_label_lists_to_agree
+        from toolkit.loader.splits import read_target, stated_names
+
         if self.config and cfg.DATASET.get("multi_label") and not self.target.multi_label:
             raise WeightsError(
                 f"{source} was trained on one label for each sample, but the data has several (DATASET.multi_label). "
@@ -109,6 +110,8 @@ class Description:
 
     def held_out_under(self, cfg: Config) -> list[str] | None:
         """Its own split of the config's folder. Another run's config holds out samples that it was trained on."""
+        from toolkit.loader.sources.layout import place_of
+
         stored = self.trained_on or {}
         roots = {place_of(data.get("train")) for data in (stored, cfg.DATASET)}
         return stored.get("held_out") if cfg.DATASET.get("held_out") and len(roots) == 1 else None

@@ -145,7 +145,6 @@ def open_export(path: Path) -> tuple[Path, ExportFile]:
     chosen = max(found, key=_preference)
     if not can_run(chosen.format):
         raise ConfigError(f"{path} needs a runtime that is not installed: pip install {_PACKAGES[chosen.format]}")
-    _check_files(folder, chosen)
     return folder, chosen
 
 
@@ -171,7 +170,8 @@ def _read(file: Path) -> ExportFile:
         raise WeightsError(f"{file} cannot be read ({error}). Copy it or export again.") from error
 
 
-def _check_files(folder: Path, description: ExportFile) -> None:
+def check_files(folder: Path, description: ExportFile) -> None:
+    """Before a graph is run. It reads every byte, so a command does it once."""
     try:
         found = checksums(folder, description.format, description.moments_graph)
     except OSError as error:

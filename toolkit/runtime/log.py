@@ -6,8 +6,6 @@ import re
 import sys
 from typing import TextIO
 
-from tqdm import tqdm
-
 from toolkit.runtime.ranks import rank
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -24,6 +22,8 @@ def printable_lines(text: object) -> str:
 
 def say(text: str, stream: TextIO) -> None:
     """Show lines to whoever still reads. A reader that has gone, as under `| head`, must not cost the work."""
+    from tqdm import tqdm  # Late, since a prediction may have nothing to say.
+
     try:
         tqdm.write(printable_lines(text), file=stream)
         stream.flush()

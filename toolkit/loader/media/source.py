@@ -9,7 +9,6 @@ import cv2
 import numpy as np
 
 from toolkit.errors import DataError
-from toolkit.loader.media.cache import CachedVideo, FrameCache
 from toolkit.loader.media.checks import check_indices, fingerprint
 from toolkit.loader.media.choices import say_once
 from toolkit.loader.media.frame_files import frame_names
@@ -17,6 +16,9 @@ from toolkit.loader.media.images import EncodedImage, clip_levels, measured_fram
 from toolkit.loader.media.kinds import holds_arrays, needs_ffmpeg
 from toolkit.loader.media.tones import Levels
 from toolkit.loader.media.video import VideoReader
+
+if TYPE_CHECKING:
+    from toolkit.loader.media.cache import CachedVideo, FrameCache
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -73,9 +75,9 @@ class FrameSource(Protocol):
 class VideoSource(FrameSource):
     """A video file, read through `cache` if there is one; or a reader that is open already."""
 
-    def __init__(self, video: str | os.PathLike[str] | VideoReader, cache: FrameCache | None = None) -> None:
+    def __init__(self, video: str | os.PathLike[str] | VideoReader, cache: "FrameCache | None" = None) -> None:
         if isinstance(video, VideoReader):
-            self.path, self._video = video.path, cast(VideoReader | CachedVideo, video)
+            self.path, self._video = video.path, cast("VideoReader | CachedVideo", video)
         else:
             self.path = os.fspath(video)
             self._video = cache.open(self.path) if cache else VideoReader(video)
@@ -213,7 +215,7 @@ class ArraySource(FrameSource):
 
 def open_source(
     path: str | os.PathLike[str],
-    cache: FrameCache | None = None,
+    cache: "FrameCache | None" = None,
     confined: bool = False,
     on_progress: Callable[[], None] | None = None,
 ) -> FrameSource:
