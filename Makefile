@@ -56,6 +56,7 @@ bench: $(VENV)/.baselines
 	$(BIN)/python benchmarks/startup.py
 	$(BIN)/python benchmarks/events.py
 	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/coordination.py
 
 bench-multigrid: $(VENV)/.product
 	$(BIN)/python benchmarks/multigrid.py $(addprefix $(SHARED)/data/,thermal gestures avletters)

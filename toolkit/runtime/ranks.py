@@ -9,6 +9,9 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+_OVERSLEEP = 0.05  # A waiting rank notices the last one within this share of its wait.
+_LONGEST_PAUSE = 0.005
+
 
 def rank() -> int:
     return int(os.environ.get("PADDLE_TRAINER_ID", "0"))
@@ -28,9 +31,11 @@ def join() -> None:
         return
     import paddle
 
+    from toolkit.runtime.no_delay import no_delay
+
     if not paddle.device.is_compiled_with_cuda() or paddle.device.cuda.device_count() == 0:
         os.environ.setdefault("PADDLE_DISTRI_BACKEND", "gloo")
-    with redirect_stderr(io.StringIO()):  # Paddle lists its own internal flags as "modified".
+    with no_delay(), redirect_stderr(io.StringIO()):  # Paddle lists its own internal flags as "modified".
         paddle.distributed.init_parallel_env()
 
 
@@ -39,11 +44,21 @@ def meet() -> None:
     if not in_group() or sys.modules["paddle"].distributed.get_backend() != "GLOO":
         return
     store = sys.modules["paddle"].base.core.create_or_get_global_tcp_store()
-    arrivals, pause = store.add("reelkit/arrivals", 1), 1e-4
+    arrivals, began = store.add("reelkit/arrivals", 1), time.monotonic()
     everyone = -(-arrivals // world_size()) * world_size()
     while arrivals < everyone:
-        time.sleep(pause)
-        arrivals, pause = store.add("reelkit/arrivals", 0), min(2 * pause, 0.005)
+        time.sleep(min((time.monotonic() - began) * _OVERSLEEP, _LONGEST_PAUSE))
+        arrivals = store.add("reelkit/arrivals", 0)
+
+
+def anyone(wish: bool) -> bool:
+    """Whether any rank has the wish. It is cheap because it does not `meet`, so the ranks must be in step already."""
+    if not in_group():
+        return wish
+    paddle = sys.modules["paddle"]
+    votes = paddle.full([1], int(wish), "int32")
+    paddle.distributed.all_reduce(votes)
+    return bool(votes.item())
 
 
 def gather(value: T) -> list[T]:

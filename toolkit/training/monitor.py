@@ -1,6 +1,7 @@
 """What all ranks must agree on while they train: the sums, the unreadable samples, and whether to go on."""
 
 import logging
+import math
 import time
 
 from toolkit.config.node import Config
@@ -14,6 +15,8 @@ from toolkit.training.tally import StepResult, Tally
 
 log = logging.getLogger(__name__)
 
+_STALEST_SECONDS = 1.0  # Of the loss that the progress bar shows on CPUs.
+
 
 def divergence(symptom: str) -> JobError:
     return JobError(
@@ -25,13 +28,13 @@ def divergence(symptom: str) -> JobError:
 class Monitor:
     """Results wait here until `synchronise`, which makes the host wait for the device and for the other ranks."""
 
-    def __init__(self, cfg: Config, total_samples: int, interval: int) -> None:
+    def __init__(self, cfg: Config, total_samples: int, device: str) -> None:
         self.stop = StopRequest()
         self.tally = Tally()
         self.nonfinite_streak = 0
         self._cfg = cfg
         self._total_samples = total_samples
-        self._interval = interval
+        self._on_cpu = device == "cpu"
         self._pending: list[StepResult] = []
         self.unreadable: dict[int, Failure] = {}
         self._clock = time.perf_counter()
@@ -40,10 +43,18 @@ class Monitor:
         self.tally, self._clock = tally, time.perf_counter()
 
     def record(self, result: StepResult) -> None:
-        self._pending.append(result)
+        self._pending.append(result.fetched() if self._on_cpu else result)
 
     def is_due(self) -> bool:
-        return len(self._pending) >= self._interval
+        """Every rank calls it after each update, and gets the same answer."""
+        if len(self._pending) >= self._cfg.log_interval:
+            return True
+        # Reading a result costs nothing on a CPU, where steps may be slow and a signal should not wait for several.
+        return self._on_cpu and (not ranks.in_group() or ranks.anyone(self._has_news()))
+
+    def _has_news(self) -> bool:
+        troubled = any(result.failures or not math.isfinite(result.loss) for result in self._pending)
+        return troubled or bool(self.stop.signal) or time.perf_counter() - self._clock > _STALEST_SECONDS
 
     def synchronise(self) -> int | None:
         """Count the waiting steps, raise if the run cannot go on, and return the signal that any rank has received."""

@@ -55,8 +55,7 @@ def run_training(cfg: Config, options: Options, plans: Plans, group: int, device
             epochs=Epochs(cfg, plans, loader, group=group, limit=options.max_iters, resumed=state),
             learner=learner,
             validator=Validator(cfg, target, valid, options.max_iters),
-            # Waiting for the device costs nothing on a CPU, where steps are slow and a signal should not wait long.
-            monitor=Monitor(cfg, len(loader.dataset), interval=1 if device == "cpu" else cfg.log_interval),
+            monitor=Monitor(cfg, len(loader.dataset), device),
             records=records,
             profiler=StepProfiler(profiling, cfg.output_dir, device),
             inspector=inspector,
