@@ -82,8 +82,8 @@ def test_the_tutorial_leads_from_annotations_to_an_alarm(server, tmp_path, monke
     for name, value in {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": os.fspath(tmp_path / "hub")}.items():
         monkeypatch.setenv(name, value)
     rows = [re.search(r"```csv\n(.*)", PAGE)[1]]
-    for number, name in enumerate(["monday", "tuesday", "wednesday", "thursday", "friday", "saturday"]):
-        script = [None, *(["walk", None, "fall"] if number % 2 else ["fall", None, "walk"]), None]
+    for number, name in enumerate(f"{day}day" for day in ["mon", "tues", "wednes", "thurs", "fri", "satur", "sun"]):
+        script = [None, *(["walk", None, "fall", None] if number % 2 else ["fall", None, "walk", None]) * 3]
         write_video(f"ward/{name}.mp4", list(acted(script, number)), fps=10)
         rows += [f"{name}.mp4,{2 * at},{2 * at + 2},{action}" for at, action in enumerate(script) if action]
     Path("ward/ward.csv").write_text("\n".join(rows))

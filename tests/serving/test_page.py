@@ -46,6 +46,7 @@ def site(weights):
 def page(site):
     page, address = site
     page.goto(address)
+    page.evaluate("byId('window').value = '1'")  # The menu shows only once there is a timeline.
     page.fill("#key", KEY)
     page.locator("#key").blur()
     return page
@@ -58,7 +59,6 @@ def click_timeline(page, share):
 
 def test_a_video_plays_beside_its_classes_and_timeline(page, weights, tmp_path):
     clip = write_video(tmp_path / "clip.webm", moving_frames(30), fps=10, codec="libvpx")
-    page.select_option("#window", "1", force=True)
     page.set_input_files("#file", clip)
     top = Predictor(weights).predict(clip)
     expect(page.locator("#top .name")).to_have_text([entry["name"] for entry in top])
@@ -74,7 +74,7 @@ def test_a_video_plays_beside_its_classes_and_timeline(page, weights, tmp_path):
 
 def test_a_long_video_leads_with_events_and_the_window_is_kept(page, tmp_path):
     page.set_viewport_size({"width": 390, "height": 800})
-    page.select_option("#window", "0.5", force=True)
+    page.evaluate("byId('window').value = '0.5'")
     page.set_input_files("#file", write_video(tmp_path / "long.webm", moving_frames(400), fps=4, codec="libvpx"))
     expect(page.locator("#caution")).to_contain_text("lasts 100 s")
     expect(page.locator("#window")).to_have_value("0.5")
@@ -99,7 +99,6 @@ def test_a_saved_page_plays_or_says_why_not(page, weights, tmp_path, monkeypatch
 
 @pytest.mark.parametrize(("name", "codec", "pixels"), [("old.avi", "mpeg4", "yuv420p"), ("loop.gif", "gif", "rgb8")])
 def test_what_the_browser_cannot_play_is_shown_as_frames(page, tmp_path, name, codec, pixels):
-    page.select_option("#window", "1", force=True)
     page.set_input_files("#file", write_video(tmp_path / name, 40, fps=4, codec=codec, pix_fmt=pixels))
     expect(page.locator("#note")).to_contain_text("40 of its frames")
     page.click("#pause")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from toolkit.inference.predictor import Predictor
 from toolkit.report.captions import Caption, Line, captions_of
-from toolkit.report.results import _as_text
+from toolkit.report.results import as_text
 from toolkit.runtime.files import atomic_write
 from toolkit.runtime.log import printable
 
@@ -79,7 +79,7 @@ def _row(line: Line) -> dict[str, Any]:
     for place, entry in enumerate(line.get("top", ()), 1):
         suffix = f"_{place}" if place > 1 else ""
         row |= {f"name{suffix}": entry["name"], f"score{suffix}": entry["score"]}
-    return {key: _as_text(value) if isinstance(value, str) else value for key, value in row.items()}
+    return {key: as_text(value) if isinstance(value, str) else value for key, value in row.items()}
 
 
 @contextmanager

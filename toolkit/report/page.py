@@ -1,6 +1,7 @@
 """HTML in which all that is not marked as markup stays text."""
 
 import base64
+import hashlib
 import html
 import logging
 from collections.abc import Callable, Iterable, Sequence
@@ -82,17 +83,21 @@ def write_page(path: Path, title: str, subtitle: str, parts: Iterable[Part]) -> 
         file.write(text)
 
 
-def document(title: str, subtitle: str, content: Iterable[Markup]) -> str:
+def document(title: str, subtitle: str, content: Iterable[Markup], player: str = "") -> str:
+    """Only a page with the script of a `player` may play video, and it may run no other script."""
+    digest = base64.b64encode(hashlib.sha256(player.encode()).digest()).decode()
+    policy = f"{_POLICY}; media-src data: file: 'self'; script-src 'sha256-{digest}'" if player else _POLICY
+    script = [tag("script", Markup(player))] if player else []
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("meta", **{"http-equiv": "Content-Security-Policy"}, content=_POLICY),
+        tag("meta", **{"http-equiv": "Content-Security-Policy"}, content=policy),
         tag("title", title),
         tag("style", Markup((files(__package__) / "style.css").read_text(encoding="utf-8"))),
     )
     header = tag("header", tag("h1", title), note(subtitle))
-    page = tag("html", head, tag("body", tag("main", header, *content)), lang="en")
+    page = tag("html", head, tag("body", tag("main", header, *content), *script), lang="en")
     return f"<!doctype html>\n{page}\n"
 
 

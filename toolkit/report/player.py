@@ -19,7 +19,7 @@ from toolkit.loader.media.kinds import kind_of
 from toolkit.report.captions import Caption
 from toolkit.report.film import fitted, open_film
 from toolkit.report.labelled_video import timed_pictures
-from toolkit.report.page import Markup, bar, note, section, table, tag
+from toolkit.report.page import Markup, bar, document, note, section, table, tag
 from toolkit.report.strips import jpeg
 from toolkit.runtime.files import atomic_write
 
@@ -47,15 +47,9 @@ def player_page(path: Path, predictor: Predictor) -> Iterator[Callable[[str, flo
 
     with atomic_write(path, "w") as file:
         yield show
-        head = (
-            tag("meta", charset="utf-8"),
-            tag("meta", name="viewport", content="width=device-width"),
-            tag("title", predictor.name),
-            tag("style", Markup(_asset("style.css") + _asset("timeline.css") + _STYLE)),
-        )
-        main = tag("main", tag("h1", predictor.name), note("Click a timeline to go to that moment."), *sections)
-        script = tag("script", Markup(_asset("timeline.js") + _asset("player.js")))
-        file.write(f"<!doctype html>\n{tag('html', tag('head', *head), tag('body', main, script), lang='en')}\n")
+        content = tag("style", Markup(_asset("timeline.css") + _STYLE)), *sections
+        script = _asset("timeline.js") + _asset("player.js")
+        file.write(document(predictor.name, "Click a timeline to go to that moment.", content, script))
 
 
 class _Players:

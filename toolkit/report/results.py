@@ -25,10 +25,10 @@ def write_results(folder: Path, dataset: Dataset, evaluation: Evaluation) -> Non
     def write(name: str, header: list[str], rows: Iterable[Sequence[object]]) -> None:
         with atomic_write(folder / name, "w") as file:
             table = csv.writer(file)
-            table.writerow(["path", *map(_as_text, header), *(["start", "end"] if timed else [])])
+            table.writerow(["path", *map(as_text, header), *(["start", "end"] if timed else [])])
             for index, row in enumerate(rows):
                 span = (dataset.samples.time_range(index) or ("", "")) if timed else ()
-                table.writerow([_as_text(str(dataset.path(index))), *row, *span])
+                table.writerow([as_text(str(dataset.path(index))), *row, *span])
 
     columns = _columns(predictions)
     write("predictions.csv", list(columns), zip(*columns.values(), strict=True))
@@ -45,14 +45,14 @@ def _columns(predictions: Outcomes) -> dict[str, list[str]]:
     names = predictions.class_names
 
     def joined(rows: np.ndarray) -> list[str]:
-        return [_as_text(";".join(names[id] for id in np.flatnonzero(row))) for row in rows]
+        return [as_text(";".join(names[id] for id in np.flatnonzero(row))) for row in rows]
 
     if isinstance(predictions, Detections):
         return {"labels": joined(predictions.labels), "predicted": joined(predictions.raised)}
     answers = list(zip(predictions.predicted, predictions.scores, strict=True))
     columns = {
-        "label": [_as_text(names[id]) for id in predictions.labels],
-        "predicted": ["" if id == UNREADABLE else _as_text(names[id]) for id, _ in answers],
+        "label": [as_text(names[id]) for id in predictions.labels],
+        "predicted": ["" if id == UNREADABLE else as_text(names[id]) for id, _ in answers],
         "score": ["" if id == UNREADABLE else f"{score:.6f}" for id, score in answers],
     }
     if (by_class := predictions.by_class) and by_class.target.cutoffs is not None:
@@ -60,6 +60,6 @@ def _columns(predictions: Outcomes) -> dict[str, list[str]]:
     return columns
 
 
-def _as_text(cell: str) -> str:
+def as_text(cell: str) -> str:
     """A leading apostrophe stops a spreadsheet from running the cell as a formula."""
     return f"'{cell}" if cell.startswith(("\t", "\r")) or cell.lstrip().startswith(_FORMULA_STARTS) else cell
