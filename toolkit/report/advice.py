@@ -34,6 +34,7 @@ class Standing:
         training: The row of metrics.jsonl that belongs to the weights.
         still_rising: Whether the last epochs were still raising the validation accuracy.
         reused: The split of the model's training that these samples also were, if any.
+        pictures: Whether its samples are pictures, which --explain needs.
     """
 
     predictions: Outcomes | None
@@ -44,6 +45,7 @@ class Standing:
     training: dict[str, Any] | None = None
     still_rising: bool = False
     reused: str | None = None
+    pictures: bool = True
 
 
 def advice_part(standing: Standing) -> Markup:
@@ -62,7 +64,8 @@ def advice_part(standing: Standing) -> Markup:
     steps += _measuring_steps(standing, predictions)
     command = _code("reelkit --predict FILE -w WEIGHTS --explain --output why.html")
     why = "See why it errs." if cautions(predictions) else "Try it on new recordings."
-    steps.append(_step(why, command, " shows whether it looks at the subject or at the background."))
+    if standing.pictures:
+        steps.append(_step(why, command, " shows whether it looks at the subject or at the background."))
     largest = np.bincount(predictions.labels).max() / len(predictions)
     text = (
         f"The model gets {predictions.correct / len(predictions):.1%} right in {standing.split}. "

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from toolkit.errors import DataError
+from toolkit.loader.media.record import Record
 from toolkit.loader.media.source import FrameSource
 from toolkit.loader.pipeline.samplers import spread
 
@@ -40,6 +42,8 @@ class Evidence:
 
 def find_evidence(probabilities: Callable[[FrameSource], np.ndarray], source: FrameSource) -> Evidence:
     """It asks for about 50 predictions at most, however long or large the source is."""
+    if isinstance(source, Record):
+        raise DataError(f"{source.path}: --explain hides parts of pictures, and this is {source.kind}. Drop the flag.")
     scores, frames = probabilities(source), _Frames(source)
     answer, seen = int(scores.argmax()), []
 

@@ -75,6 +75,7 @@ def write_training_report(
         findings,
         _best_row(history),
         _still_rising(history),
+        pictures=not train_dataset.pipeline.reads,
     )
     seconds = _FIT_GALLERY_SECONDS if findings else math.inf
     train = Gallery(train_dataset, seconds)

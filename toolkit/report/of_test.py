@@ -53,7 +53,9 @@ def write_test_report(
     source = cfg.DATASET.get("test") or {}
     reused = _reused_split(source, trained_on or {})
     groups = group_scores(dataset.samples.groups, predictions, "test")
-    standing = Standing(predictions, "this test", groups, len(evaluation.failures), reused=reused)
+    standing = Standing(
+        predictions, "this test", groups, len(evaluation.failures), reused=reused, pictures=not dataset.pipeline.reads
+    )
     parts: list[Part] = [
         partial(cautions_part, cautions_of_test(cfg, predictions, trained_on)),
         *event_parts(events),

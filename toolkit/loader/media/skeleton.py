@@ -127,6 +127,8 @@ class SkeletonSource(Record):
     def _dots(self) -> np.ndarray:
         """Each joint's place in the picture, or NaN. All frames share one scale, so that movement shows."""
         flat = self.joints[..., [0, min(1, self.joints.shape[3] - 1)]].astype(np.float64)
+        if ((self.joints[..., 2:3] < 0) | (self.joints[..., 2:3] > 1)).any():  # A depth, not a score: y points up.
+            flat[..., 1] *= -1
         seen = np.asarray(np.isfinite(flat).all(axis=3) & flat.any(axis=3))
         low, high = (flat[seen].min(axis=0), flat[seen].max(axis=0)) if seen.any() else np.zeros((2, 2))
         scale = (self.size[0] - 2 * _MARGIN) / ((high - low).max() or 1)
