@@ -46,7 +46,7 @@ class SkeletonSource(Record):
                 f"{path}: it has {people} people of {count} joints with {coordinates} coordinates, and the limits are "
                 f"{MOST_PEOPLE}, {MOST_JOINTS} and {MOST_COORDINATES}. Order the axes as [frames, joints, coordinates]."
             )
-        self.padded = np.array(joints, np.float64 if joints.itemsize == 8 else np.float32)
+        self.padded: np.ndarray = np.array(joints, np.float64 if joints.itemsize == 8 else np.float32)
         """`joints` with its padding."""
         sizes = np.abs(self.padded)
         if not (sizes > 0).any():
