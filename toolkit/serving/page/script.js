@@ -6,7 +6,8 @@ const UNREACHABLE = "The server cannot be reached. Is it still running?";
 const FRAMES = 60;
 const player = new Player(showMoment, classify);
 
-let limits, file, request, movePlayhead;
+let limits, file, request;
+let movePlayhead = () => {};
 let windows = [];
 
 function showText(id, text) {
