@@ -19,6 +19,19 @@ from support.resnets import noise, scores, tiny_resnet
 pytestmark = pytest.mark.skipif(onednn.library() is None, reason="this Paddle has no oneDNN")
 
 
+@pytest.fixture(autouse=True)
+def spoilt_memory(monkeypatch):
+    """New buffers and their surroundings hold NaN, so that a kernel cannot read or leave any of it unnoticed."""
+    aligned = onednn.aligned
+
+    def spoilt(size):
+        whole = aligned(size + 512)
+        whole[:] = 0xFF
+        return whole[256:-256]
+
+    monkeypatch.setattr(onednn, "aligned", spoilt)
+
+
 @pytest.fixture
 def calls(monkeypatch):
     """The convolutions that ran on oneDNN."""
@@ -129,6 +142,11 @@ def test_unusual_padding_stays_with_paddle(options, calls):
     assert not calls
 
 
+def test_a_stride_in_time_stays_with_paddle(calls):
+    accelerated(nn.Conv3D(32, 8, (7, 1, 1), (2, 1, 1), (3, 0, 0)))(noise(1, 32, 5, 4, 4))
+    assert not calls
+
+
 def test_a_strided_view_is_read_by_its_strides():
     conv, x = accelerated(nn.Conv2D(4, 4, 3)), noise(3, 6, 7, 4).transpose([0, 3, 1, 2])[1:]
     np.testing.assert_allclose(conv(x).numpy(), conv(paddle.to_tensor(x.numpy())).numpy(), atol=1e-6)
@@ -172,6 +190,25 @@ def test_a_layer_in_bfloat16_is_near_float32(make, shape):
     errors = {name: np.linalg.norm(rounded[name] - value) / np.linalg.norm(value) for name, value in exact.items()}
     assert max(errors.values()) < 0.01
     assert min(errors[name] for name in ("y", "input gradient", "0.weight gradient")) > 1e-4
+
+
+@pytest.mark.skipif(not onednn.has_bfloat16(), reason="this CPU has no bfloat16")
+@pytest.mark.parametrize("seed", range(24))
+def test_a_convolution_in_bfloat16_is_right_on_tiny_pictures(seed):
+    rng = np.random.default_rng(seed)
+    axes, inputs, outputs = (3, 32, 8) if seed % 3 == 0 else (2, *rng.choice([3, 7, 16, 32], 2).tolist())
+    sizes, strides = rng.choice([1, 3, 3, 5, 7], axes), rng.integers(1, 3, axes).tolist()
+    shape = 3, inputs, *rng.integers(1, 9, axes).tolist()
+
+    def make():
+        kind = nn.Conv2D if axes == 2 else nn.Conv3D
+        return accelerated(kind(inputs, outputs, sizes.tolist(), strides, (sizes // 2).tolist()))
+
+    exact = stock_outcome(make, shape)
+    with rounding.bfloat16():
+        rounded = outcome(make, shape)
+    for name, value in exact.items():
+        assert np.linalg.norm(rounded[name] - value) <= 0.02 * np.linalg.norm(value), name
 
 
 @pytest.mark.skipif(not onednn.has_bfloat16(), reason="this CPU has no bfloat16")

@@ -25,8 +25,9 @@ def accelerate_convolutions(model: nn.Layer) -> None:
     for layer in model.sublayers():
         if type(layer) is nn.Conv2D and _is_plain(layer):
             layer.__class__ = Conv2D
-        # In 3D, oneDNN has no kernel that trains narrow groups faster than Paddle does.
-        elif type(layer) is nn.Conv3D and _is_plain(layer) and layer.weight.shape[1] >= 32:
+        # In 3D, oneDNN has no kernel that trains narrow groups faster than Paddle does. With a stride in time, its
+        # version 3.6 can get the filter's gradient wrong and write past its buffers.
+        elif type(layer) is nn.Conv3D and _is_plain(layer) and layer.weight.shape[1] >= 32 and layer._stride[0] == 1:
             layer.__class__ = Conv3D
 
 

@@ -43,8 +43,7 @@ def convolve(
         return wanted._replace(itemsize=4) if factors == np.float32 else wanted
 
     weights, bias = grouped(view(conv.weight)), {} if conv.bias is None else {Arg.BIAS: view(conv.bias)}
-    # oneDNN has fast bfloat16 kernels for few shapes of group.
-    factors, given_type = factors if conv._groups == 1 else np.float32, x.dtype
+    factors, given_type = factors if _suits_bfloat16(conv, x.shape) else np.float32, x.dtype
     source, target, x = chosen(x), chosen(y), factor(x)
     filters, offsets = Layout(weights.shape), Layout(y.shape[1:2]) if bias else None
     # Sums are float32 inside a kernel, whatever it multiplies and whatever it stores.
@@ -68,6 +67,12 @@ def convolve(
         return dx
 
     return backward
+
+
+def _suits_bfloat16(conv: nn.Layer, shape: tuple[int, ...]) -> bool:
+    """oneDNN 3.6 is slow with most groups, and miscomputes a filter's gradient on a picture smaller than it."""
+    geometry = zip(shape[2:], conv._kernel_size, conv._dilation, conv._stride, strict=True)
+    return conv._groups == 1 and all(side > max(gap * (size - 1), step - 1) for side, size, gap, step in geometry)
 
 
 def normalise(

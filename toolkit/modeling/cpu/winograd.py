@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from paddle import nn
 
+from toolkit.modeling.cpu import onednn
 from toolkit.modeling.cpu.autograd import Gradients, view
 from toolkit.modeling.cpu.matrices import multiply
-from toolkit.modeling.cpu.onednn import aligned, channels_last, copy
+from toolkit.modeling.cpu.onednn import channels_last, copy
 
 _TILE, _POINTS = 4, 6
 _FEWEST_TILES = 64  # Fewer do not repay evaluating the filters.
@@ -111,4 +112,4 @@ def _each(matrix: np.ndarray, times: int) -> np.ndarray:
 
 
 def _empty(*shape: int) -> np.ndarray:
-    return aligned(4 * math.prod(shape)).view(np.float32).reshape(shape)
+    return onednn.aligned(4 * math.prod(shape)).view(np.float32).reshape(shape)
