@@ -10,7 +10,7 @@ from av.video.codeccontext import VideoCodecContext
 from toolkit.errors import DataError
 from toolkit.loader.media.addresses import ENDLESS_FORMATS, Address
 from toolkit.loader.media.checks import MAX_VIDEO_PIXELS, check_pixels
-from toolkit.loader.media.demuxer import _NO_TIMESTAMPS, _decoder_of
+from toolkit.loader.media.demuxer import NO_TIMESTAMPS, decoder_of
 from toolkit.loader.media.display import aspect_of
 
 _DEFAULT_FPS = 25.0
@@ -26,11 +26,11 @@ class Connection:
             raise DataError(f"{address.name}: it has no video that FFmpeg can decode.")
         stream = min(films, key=lambda each: not each.disposition & Disposition.default)
         check_pixels(address.name, (stream.codec_context.width, stream.codec_context.height), MAX_VIDEO_PIXELS)
-        self.decoder: VideoCodecContext = _decoder_of(stream)
+        self.decoder: VideoCodecContext = decoder_of(stream)
         self.decoder.thread_count, self.decoder.options = 1, {"max_pixels": str(MAX_VIDEO_PIXELS)}
         self.format, self.index, self.aspect = container.format.name.split(",")[0], stream.index, aspect_of(stream)
         self.tick = float(stream.time_base or 0)
-        bare = container.format.flags & _NO_TIMESTAMPS
+        bare = container.format.flags & NO_TIMESTAMPS
         self.fps = float(
             (bare and self.decoder.framerate) or stream.average_rate or stream.guessed_rate or _DEFAULT_FPS
         )

@@ -29,7 +29,7 @@ _NO_PROBING = {"probesize": "32", "skip_frame": "all"}
 _PIXEL_LIMIT = {"max_pixels": str(MAX_VIDEO_PIXELS)}
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 _PACKETS_COMPARED = 500
-_NO_TIMESTAMPS = 0x80  # AVFMT_NOTIMESTAMPS.
+NO_TIMESTAMPS = 0x80  # AVFMT_NOTIMESTAMPS.
 _MATROSKA = b"\x1a\x45\xdf\xa3"
 _MATROSKA_SEGMENT = b"\x18\x53\x80\x67\x01"  # Its id, and the mark of a seven-byte size.
 # Titles are often not UTF-8. PyAV 19 copes unasked, and no longer takes the argument.
@@ -73,7 +73,7 @@ class Demuxer:
 
     def stated_rate(self) -> float | None:
         """Frames a second. FFmpeg gives every bare stream an average of 25, whatever its own headers say."""
-        bare = self._container.format.flags & _NO_TIMESTAMPS
+        bare = self._container.format.flags & NO_TIMESTAMPS
         rate = (bare and self.decoder.framerate) or self.stream.average_rate or self.stream.guessed_rate
         return float(rate) if rate else None
 
@@ -97,7 +97,7 @@ class Demuxer:
             self._container.close()
             raise
         self.format = self._container.format.name.split(",")[0]
-        self.decoder = _decoder_of(self.stream)
+        self.decoder = decoder_of(self.stream)
         # The loader's workers already fill the cores, and threads make the handling of damage vary.
         self.decoder.thread_count = 1
         self.decoder.options = dict(_PIXEL_LIMIT)
@@ -117,7 +117,7 @@ class Demuxer:
             return
 
 
-def _decoder_of(stream: VideoStream) -> VideoCodecContext:
+def decoder_of(stream: VideoStream) -> VideoCodecContext:
     """A WebM keeps transparency beside its packets, where only libvpx looks for it."""
     own = stream.codec_context
     name = _ALPHA_DECODERS.get(own.name, "")

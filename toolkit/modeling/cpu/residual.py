@@ -30,7 +30,7 @@ def can_run(net: nn.Layer, x: Tensor) -> bool:
 
 
 def run(stem: Sequence[ConvBN], blocks: Sequence[Block], frames: Tensor, data_format: str) -> Tensor:
-    """The stem, a max pool and the blocks. Under `rounding.bfloat16`, activations are also stored in that type."""
+    """Any stem with its max pool, and the blocks. Under `rounding.bfloat16`, activations are also stored in that type."""
     stored = factor_type()
 
     def channels_first(array: np.ndarray) -> np.ndarray:
@@ -70,8 +70,9 @@ class _Pass:
     def net(self, stem: Sequence[ConvBN], blocks: Sequence[Block], x: np.ndarray, steps: list[Backward]) -> np.ndarray:
         for layer in stem:
             x = self.conv_bn(layer, x, steps, to_input=bool(steps))
-        x, unpool = ops.max_pool(x)
-        steps += [unpool] if steps else []
+        if stem:
+            x, unpool = ops.max_pool(x)
+            steps += [unpool] if steps else []
         for block in blocks:
             x = self.block(block, x, steps)
         return x
