@@ -8,7 +8,7 @@ from toolkit.fitting import cutting, moment_plan, pieces
 from toolkit.fitting.describe_moments import DescribeMoments
 from toolkit.fitting.descriptors.instants import Instant
 from toolkit.fitting.descriptors.networks import ResNetFeatures
-from toolkit.fitting.descriptors.over_time import OFFSETS, OverTime, Series
+from toolkit.fitting.descriptors.over_time import OverTime, Series
 from toolkit.fitting.moment_plan import op_of, step_for
 from toolkit.loader.media.excerpt import between
 from toolkit.loader.media.source import ArraySource
@@ -170,7 +170,7 @@ def test_pooling_keeps_the_order_and_can_take_out_what_stays():
     channels = dict(zip(pooled.channels, np.split(row, np.cumsum([*pooled.channels.values()]), axis=1), strict=False))
     np.testing.assert_allclose(channels["near_tones"][0].reshape(5, -1)[:, 0], [94, 97, 100, 103, 106], rtol=1e-5)
     np.testing.assert_allclose(*channels["changes_tones"], atol=1e-3)
-    assert len(OFFSETS) == 57
+    np.testing.assert_allclose(channels["spread_tones"], np.arange(9).std(), rtol=1e-4)
 
 
 def test_stored_models_rely_on_these_numbers():
@@ -178,7 +178,7 @@ def test_stored_models_rely_on_these_numbers():
     source = ArraySource(draw_clip(np.random.default_rng(0), "left", 48, 30), FPS)
     rows = np.array([row for _, row in op.follow(op.frames_of(source, range(15)), see=None)])
     pinned = np.abs(rows).reshape(15, 3, -1).mean(axis=(0, 2))
-    assert pinned.tolist() == pytest.approx([0.137362, 0.136976, 0.135354], rel=1e-3)
+    assert pinned.tolist() == pytest.approx([0.135466, 0.135431, 0.133311], rel=1e-3)
 
 
 @pytest.mark.parametrize(("seconds", "fps", "step"), [(2, 30, 0.2), (0.3, 30, 0.1), (60, 30, 1), (2, 1, 1)])

@@ -12,9 +12,12 @@ from toolkit.registry import DESCRIPTORS
 
 # In moments, of which a typical range has about ten. A row looks much further back than ahead, so alarms come early.
 OFFSETS = np.arange(-46, 11)
-_CHANGES = "changes"
+_CHANGES, _SPREAD = "changes", "spread"
 # The bounds of each scale's stages. `changes` is less its own mean, which takes the room and the person out of it.
+# `spread` is a deviation and not a mean, so that a motion to and fro does not cancel out.
 _SCALES = {
+    "now": (-3, 4),
+    _SPREAD: (-4, 5),
     "around": (-7, 8),
     "near": (-7, -4, -1, 2, 5, 8),
     "course": (-46, -30, -18, -10, -5, -2, 3, 6, 11),
@@ -80,7 +83,10 @@ class OverTime(Descriptor):
         needed, places_among = np.unique(places, return_inverse=True)
         windows = values[needed].astype(np.float32)[places_among.reshape(places.shape)]
         ends = np.cumsum(list(self.base.channels.values()))[:-1]
-        channels = [part for stages in self._stages.values() for part in np.split(stages @ windows, ends, axis=2)]
+        channels: list[np.ndarray] = []
+        for scale, stages in self._stages.items():
+            pooled = windows[:, stages[0] > 0].std(axis=1, keepdims=True) if scale == _SPREAD else stages @ windows
+            channels += np.split(pooled, ends, axis=2)
         return np.concatenate([channel.reshape(len(places), -1) for channel in channels], axis=1)
 
     @cached_property
