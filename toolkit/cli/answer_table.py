@@ -21,7 +21,7 @@ def rows_of(line: Line) -> Iterator[str]:
 
 
 def _summary(line: Line) -> Iterator[str]:
-    timed = sorted([*line["events"], *line.get("statuses", [])], key=lambda entry: entry["start"])
+    timed = sorted([*line.get("statuses", []), *line["events"]], key=lambda entry: entry["start"])
     yield f"  {line['caution']}"
     yield "  Events:" if timed else "  Events: none"
     yield from map(_timed, timed[:_MOST_EVENTS_SHOWN])

@@ -13,7 +13,7 @@ function element(tag, className, text = "", style = {}) {
 
 function clockTime(time) {
   const whole = Math.round(time);
-  if (whole < 60) return `${Number(time.toFixed(2))} s`;
+  if (whole < 60) return `${Number(time.toFixed(time < 10 ? 2 : 1))} s`;
   const parts = [Math.floor(whole / 3600), Math.floor(whole / 60) % 60, whole % 60].slice(whole < 3600 ? 1 : 0);
   return parts.map((part, index) => String(part).padStart(index ? 2 : 1, "0")).join(":");
 }

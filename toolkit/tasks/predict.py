@@ -168,7 +168,8 @@ def explained(predictor: Predictor, inputs: Iterable[str | DataError], topk: int
                     lines = list(_Reading(predictor, found, Question(topk), lambda: False).whole(source))
                     draw(source, find_evidence(predictor.probabilities, source))
                 drawn = True
-                yield from (*lines, Finished(found, 0))
+                yield from lines
+                yield Finished(found, 0)
             except DataError as error:
                 yield error
         _check_written(drawn, output)

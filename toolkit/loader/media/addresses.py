@@ -93,7 +93,7 @@ class Camera(Address):
         self._number, self.name = number, f"camera:{number}"
 
     def open(self) -> InputContainer:
-        format, device, options = "v4l2", f"/dev/video{self._number}", {}
+        format, device, options = "v4l2", f"/dev/video{self._number}", dict[str, str]()
         if sys.platform == "darwin":  # Its default of 29.97 frames a second is one that few cameras offer.
             format, device, options = "avfoundation", f"{self._number}:none", {"framerate": "30"}
         elif sys.platform == "win32":
@@ -101,7 +101,7 @@ class Camera(Address):
             if self._number >= len(names):
                 raise DataError(f"{self.name}: this machine has {len(names)} camera(s), numbered from 0.")
             format, device = "dshow", f"video={names[self._number]}"
-        return av.open(device, "r", format, _LIMIT | options, timeout=STALL_SECONDS)
+        return av.open(device, "r", format, _LIMIT | options, timeout=STALL_SECONDS, **ANY_METADATA)
 
 
 class StandardInput(Address):

@@ -111,7 +111,7 @@ function classRow(entry, colour) {
 }
 
 function eventRows({ events = [], statuses = [] }) {
-  const rows = [...events, ...statuses].sort((a, b) => a.start - b.start).map((event) => {
+  const rows = [...statuses, ...events].sort((a, b) => a.start - b.start).map((event) => {
     const [row, button] = [element("li", ""), element("button", "")];
     button.append(
       element("span", "", event.status ? `from ${clockTime(event.start)}` : between(event)),
