@@ -7,8 +7,8 @@ SERVERS ?= .venv-servers
 FLOORS ?= .venv-floors
 FLOOR_TESTS ?= -m "not slow and not browser and not live"
 
-.PHONY: quickstart test lint test-slow test-exports test-browser test-live test-dali test-floors
-.PHONY: parity bench bench-multigrid bench-automatic
+.PHONY: quickstart test lint test-slow test-exports test-browser test-live test-dali test-floors test-transformers
+.PHONY: parity bench bench-multigrid bench-automatic bench-text
 
 quickstart: $(VENV)/.product
 	$(BIN)/python main.py -c configs/quickstart.yaml --validate
@@ -43,6 +43,12 @@ test-dali: $(VENV)/.development
 	$(BIN)/python -m pip install -e ".[dali]"
 	$(PYTEST) -m dali
 
+# Small random Hugging Face models, and then two real ones, against transformers. It installs PyTorch.
+test-transformers: $(VENV)/.product
+	$(BIN)/python -m pip install -e ".[transformers]"
+	$(BIN)/python tests/against_transformers.py
+	$(BIN)/python tests/against_transformers.py --real microsoft/xclip-base-patch32 google/siglip-base-patch16-224
+
 # The tests on the oldest release that pyproject.toml allows of each dependency. Those need Python 3.10 or 3.11.
 test-floors: $(FLOORS)/.installed
 	$(FLOORS)/bin/python -m pytest $(FLOOR_TESTS)
@@ -63,6 +69,9 @@ bench-multigrid: $(VENV)/.product
 
 bench-automatic: $(VENV)/.product
 	$(BIN)/python benchmarks/automatic.py --shared $(SHARED)
+
+bench-text: $(VENV)/.product
+	$(BIN)/python benchmarks/text_classes.py --shared $(SHARED)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from toolkit.modeling.heads.base import BaseHead
     from toolkit.modeling.weights.load import load_weights
     from toolkit.tasks.export import export
+    from toolkit.tasks.fine_tune import fine_tune
     from toolkit.tasks.fit import fit
     from toolkit.tasks.test import test_model
     from toolkit.tasks.train import train_model
@@ -47,6 +48,7 @@ __all__ = [
     "build_metric",
     "build_model",
     "export",
+    "fine_tune",
     "fit",
     "get_config",
     "load_weights",
@@ -65,6 +67,7 @@ _HOMES = {
     "build_metric": "metrics.build",
     "build_model": "modeling.build",
     "export": "tasks.export",
+    "fine_tune": "tasks.fine_tune",
     "fit": "tasks.fit",
     "get_config": "config.resolve",
     "load_weights": "modeling.weights.load",

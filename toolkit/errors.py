@@ -34,6 +34,10 @@ class DataError(ReelkitError):
     """
 
 
+class UnknownClass(DataError):
+    """A sample has a label that is not one of the classes."""
+
+
 class DataProblems(DataError):
     """A check of the data has found problems, which `report` lists."""
 

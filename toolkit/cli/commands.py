@@ -12,7 +12,7 @@ from toolkit.config.alarm_keys import alarm_overrides
 from toolkit.config.node import Config
 from toolkit.config.read import read_config
 from toolkit.config.resolve import get_config
-from toolkit.errors import ConfigError, DataProblems
+from toolkit.errors import ConfigError, DataProblems, UnknownClass
 from toolkit.registry import TASKS
 from toolkit.runtime.log import printable, say, start_logging
 from toolkit.runtime.ranks import rank, world_size
@@ -38,6 +38,10 @@ def run(flags: Namespace, words: list[str]) -> int:
     overrides += alarm_overrides(flags.alarm, flags.false_alarms, flags.recall, flags.threshold)
     if flags.gaps and not flags.data:
         overrides.append(f"DATASET.gaps={flags.gaps}")
+    if flags.classes is not None:
+        from toolkit.cli.text_classes import apply_classes
+
+        overrides = apply_classes(flags, overrides)
     if flags.mode == "predict":
         from toolkit.cli.predicting import predict
 
@@ -55,12 +59,7 @@ def run(flags: Namespace, words: list[str]) -> int:
 
         return launch(flags.nproc, words)
     if flags.data and name not in _EXPORTS:
-        from toolkit.loader.given_data import with_data
-
-        trained_on = _trained_on(cfg, flags)
-        cfg = with_data(
-            cfg, flags.data, group=flags.group, gaps=flags.gaps, trained_on=trained_on, training=name not in _TESTS
-        )
+        cfg = _with_data(cfg, flags, training=name not in _TESTS)
     try:
         result = TASKS.get(name)(cfg, **_options(flags, name))
     except DataProblems as problems:
@@ -92,6 +91,12 @@ def _print(lines: list[str]) -> None:
 def _config(flags: Namespace, overrides: list[str], reads_data: bool) -> Config:
     if flags.config:
         return get_config(flags.config, overrides)
+    if _fine_tunes(flags):
+        from toolkit.training.hub_recipe import fine_tuning_config
+
+        if flags.mode == "train" and not flags.data:
+            raise ConfigError(f"To fine-tune {flags.weights}, give the samples with --data. To use it, give --predict.")
+        return fine_tuning_config(flags.weights, flags.data, overrides)
     if flags.weights and flags.mode not in ("train", "dry_run"):
         from toolkit.inference.stored_config import model_config
 
@@ -101,6 +106,35 @@ def _config(flags: Namespace, overrides: list[str], reads_data: bool) -> Config:
 
         return get_config("auto/image" if holds_images(flags.data) else "auto/video", overrides)
     raise ConfigError("Give a config with -c. To go on from an earlier run, give its config.yaml.")
+
+
+def _fine_tunes(flags: Namespace) -> bool:
+    from toolkit.modeling.hub.model import is_hub_model
+
+    trains = flags.mode == "train" or (flags.mode in ("dry_run", "check") and flags.data)
+    return bool(trains and flags.weights and not flags.config and is_hub_model(flags.weights))
+
+
+def _with_data(cfg: Config, flags: Namespace, training: bool) -> Config:
+    from toolkit.loader.given_data import with_data
+
+    trained_on = _trained_on(cfg, flags)
+    if trained_on is None and not (training or flags.config):  # A hub model has seen none of the data.
+        trained_on = {}
+    try:
+        changed = with_data(
+            cfg, flags.data, group=flags.group, gaps=flags.gaps, trained_on=trained_on, training=training
+        )
+    except UnknownClass as error:
+        if flags.classes is None:
+            raise
+        raise UnknownClass(f'{error} Or give each text its folder: --classes "FOLDER=TEXT,FOLDER=TEXT".') from error
+    if flags.mode == "train" and _fine_tunes(flags):
+        from toolkit.training.hub_recipe import keeps_classifier
+
+        flags.validate = flags.validate or "valid" in changed.DATASET
+        flags.weights = flags.weights if keeps_classifier(cfg, changed) else None
+    return changed
 
 
 def _trained_on(cfg: Config, flags: Namespace) -> Mapping[str, Any] | None:

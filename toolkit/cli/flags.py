@@ -27,6 +27,7 @@ _APPLIES_TO = {
     **dict.fromkeys(["host", "port", "api_key"], ("serve",)),
     **dict.fromkeys(["format", "precision"], ("export", "task")),
     "budget": ("train",),
+    "classes": ("predict", "test", "export", "serve"),
     **dict.fromkeys(["false_alarms", "recall"], ("train", "dry_run", "task")),
     **dict.fromkeys(["alarm", "threshold"], ("predict", "test", "serve", "train", "dry_run", "task")),
     "data": ("train", "test", "dry_run", "check", "export", "task"),
@@ -61,9 +62,11 @@ def parse_flags(words: Sequence[str]) -> argparse.Namespace:
     for flag, modes in _APPLIES_TO.items():
         if given[flag] is not None and flags.mode not in modes:
             parser.error(f"--{flag} applies to {_spell(modes[0])}, not to {_spell(flags.mode)}")
-    if flags.mode in _NEEDS_WEIGHTS and not flags.weights:
-        parser.error(f"--{flags.mode} needs weights: -w FILE")
-    if not (flags.config or flags.weights or flags.data):
+    if flags.mode in _NEEDS_WEIGHTS and not flags.weights and flags.classes is None:
+        parser.error(f"--{flags.mode} needs weights: -w FILE, or classes as text: --classes")
+    if flags.test and flags.classes is not None and not flags.data:
+        parser.error("--test --classes needs the samples: --data DIR")
+    if not (flags.config or flags.weights or flags.data or flags.classes is not None):
         parser.error("give a folder of clips (--data DIR) or a config (-c CONFIG)")
     if flags.budget and (flags.config or flags.weights):
         parser.error("--budget picks a recipe, so it takes neither -c nor -w")
@@ -107,8 +110,9 @@ def _parser() -> argparse.ArgumentParser:
         "-w",
         "--weights",
         metavar="FILE",
-        help="a .pdparams file or URL; or an export, for --test, --predict and --serve",
+        help="a .pdparams file or URL, a Hugging Face model; or an export, for --test, --predict and --serve",
     )
+    add("--classes", metavar="TEXT,...", help="classify by these texts, with no training; NAME=TEXT names a class")
     add("--data", metavar="PATH", help="class folders, a table or annotations, in place of the config's splits")
     add("--group", metavar="PATTERN", help="a regular expression that finds each file's person or source in its name")
     add("--gaps", choices=["none", "unknown"], help="outside time ranges, nothing happens (default) or nobody looked")

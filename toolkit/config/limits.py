@@ -8,9 +8,9 @@ from toolkit.registry import place
 
 _KEYS_BY_LIMIT = {
     16: "scale",
-    100: "mlp_ratio epoch_factor fusion_conv_channel_ratio",
+    100: "mlp_ratio time_mlp_ratio epoch_factor fusion_conv_channel_ratio",
     256: "depth depths blocks stage_blocks patch_size window_size fusion_kernel_sz spatial_strides "
-    "pool_size_ratio alpha beta",
+    "pool_size_ratio alpha beta pooler_depth time_depth tubelet_size",
     1024: "groups num_groups group_width width_per_group num_heads in_chans input_channel_num inplanes "
     "base_channel base_channels vertex_nums num_person "
     "num_workers valid_num_workers test_num_workers num_ensemble_views num_spatial_crops",

@@ -38,6 +38,8 @@ class ConfigKeys(TrainingKeys):
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
     imports: list[str] = Field(default_factory=list)
     compile_test: Literal["auto"] | bool = "auto"
+    # A record of the commit of each Hugging Face model that the weights began from.
+    hub_revisions: dict[str, str] | None = None
     MODEL: dict[str, Any]
     DATASET: DatasetKeys
     PIPELINE: PipelineKeys | None = None

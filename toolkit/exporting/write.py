@@ -111,6 +111,7 @@ def write_export(
             trained_on=data | {"class_names": target.names, "label_list": None},
             calibration=description.calibration.stored(),
             multi_label=target.multi_label,
+            hub_revisions=cfg.get("hub_revisions"),
             precision=precision,
             quantisation=quantisation,
         )

@@ -17,6 +17,7 @@ from toolkit.inference.events import Event, Scored, clock_of, with_events
 from toolkit.inference.opening import Input, Recording, RecordStream, as_source, as_stream, only_flows
 from toolkit.inference.preprocessing import Preprocessing
 from toolkit.inference.stored_config import model_config
+from toolkit.inference.text_classes import Classes, with_classes
 from toolkit.inference.watcher import Watcher
 from toolkit.inference.windows import check_window, excerpts, windows_of
 from toolkit.loader.media.source import FrameSource
@@ -36,11 +37,12 @@ class Predictor:
     of them, or uint8 RGB frames in an array, a list or an iterator. `fps` gives the rate of frames that have none.
 
     Args:
-        weights: A .pdparams file, or an export.
+        weights: A .pdparams file, an export, or a Hugging Face model's name or folder.
         config: Needed only for weights that carry none: a path, a bundled name, or what `get_config` returned.
         overrides: Changes to the config, written as after `-o`.
         trust_imports: Whether to run the Python files that the stored config names.
         threshold: The probability that a class must reach, in place of the stored thresholds.
+        classes: Texts to classify by, or a mapping from names to texts. `weights` then defaults to X-CLIP, for videos.
 
     Example:
         >>> Predictor("output/my_clips/my_clips_best.pdparams").predict("new.mp4", topk=1)
@@ -49,14 +51,17 @@ class Predictor:
 
     def __init__(
         self,
-        weights: Location,
+        weights: Location | None = None,
         config: Location | Config | None = None,
         overrides: Iterable[str] | None = None,
         trust_imports: bool = False,
         threshold: float | None = None,
+        *,
+        classes: Classes | None = None,
     ) -> None:
+        weights, overrides = with_classes(weights, config, overrides, classes)
         if threshold is not None:
-            overrides = [*(overrides or ()), f"ALARMS.threshold={threshold:f}"]
+            overrides = [*overrides, f"ALARMS.threshold={threshold:f}"]
         cfg = model_config(weights, config, overrides, trust_imports)
         self._preprocessing, self._engine = Preprocessing(cfg), open_engine(weights, cfg)
         self._watcher = Watcher(self._preprocessing, self._engine, threading.Lock(), alarm_keys(cfg).threshold)

@@ -14,6 +14,8 @@ from toolkit.config.overrides import apply_overrides
 from toolkit.config.resolve import checked, get_config
 from toolkit.errors import ConfigError, WeightsError
 from toolkit.inference.preprocessing import Preprocessing
+from toolkit.inference.text_classes import require_a_choice, states_texts
+from toolkit.modeling.hub.model import is_hub_model, open_hub_model
 from toolkit.modeling.weights.locate import locate
 from toolkit.runs.as_trained import as_trained
 from toolkit.runs.description import Description, Location
@@ -34,6 +36,11 @@ def model_config(
     if config is not None:
         given = checked(config, overrides) if isinstance(config, dict) else get_config(config, overrides)
         return as_trained(given, weights)
+    overrides = [overrides] if isinstance(overrides, str) else list(overrides or ())
+    if is_hub_model(weights):
+        return _hub_config(weights, overrides)
+    if states_texts(overrides):
+        raise _reads_no_text(weights)
     if is_export(weights):
         return _export_config(Path(weights), overrides, trust_imports, reads_data)
     description = Description.of_weights(weights)
@@ -45,6 +52,25 @@ def model_config(
     if untrusted and "imports" not in cfg:
         raise ConfigError(f"{_asks(weights, untrusted)}; or give your own config with -c.")
     return checked(cfg)
+
+
+def _hub_config(weights: Location, overrides: list[str]) -> Config:
+    model = open_hub_model(weights)
+    if states_texts(overrides) and not model.reads_text:
+        raise _reads_no_text(weights)
+    if model.reads_text and not states_texts(overrides):
+        raise ConfigError(f'{weights} has no classes of its own. Give them as text: --classes "a dog,a cat".')
+    if not (model.classifies or model.reads_text):
+        raise WeightsError(f"{weights} has no classifier. Fine-tune it on your classes: --data DIR -w {weights}")
+    cfg = checked(_overridden(model.config, overrides, locate(weights), reads_data=False))
+    require_a_choice(cfg)
+    return cfg
+
+
+def _reads_no_text(weights: Location) -> ConfigError:
+    return ConfigError(
+        f"{weights} cannot take classes as text. Leave out --classes, or name an X-CLIP or SigLIP model."
+    )
 
 
 def _export_config(path: Path, overrides: Iterable[str] | None, trusted: bool, reads_data: bool) -> Config:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol, cast, runtime_checkable
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     import numpy as np
     from paddle import Tensor, nn
 
@@ -95,6 +97,8 @@ class Head(Part, Protocol):
     in_channels: int | None = None
     probabilities: Callable[..., Tensor] | None = None
     """Takes the place of the call in test mode under Recognizer3D."""
+    translate_folder: Callable[[dict[str, np.ndarray], Path], dict[str, np.ndarray]] | None = None
+    """Makes the head's state from the arrays of a Hugging Face model, and from the other files in its folder."""
 
     def __call__(self, features: Tensor | list[Tensor], *num_seg: int) -> Tensor:
         """Logits `[N, classes]`. Only Recognizer2D passes `num_seg`."""

@@ -12,7 +12,7 @@ from toolkit.config.sampling import WHEN_NOT_STORED, state_sampling
 from toolkit.config.write import stated
 from toolkit.errors import WeightsError
 from toolkit.modeling.weights.files import read_metadata
-from toolkit.modeling.weights.locate import locate
+from toolkit.modeling.weights.locate import hub_revisions, locate
 from toolkit.runs.calibration import Calibration
 from toolkit.target import Target
 
@@ -38,6 +38,10 @@ class Description:
         """A config that repeats the run: `cfg`, with the class names and the sections that the run has `found`."""
         config = copied(cfg)
         config.update(found or {})
+        sources: list[object] = []
+        with_values(config, "pretrained", sources.append)
+        if revisions := hub_revisions(sources):
+            config.hub_revisions = config.get("hub_revisions", {}) | revisions
         if target.names:
             config.DATASET.class_names = target.names
         if target.multi_label:

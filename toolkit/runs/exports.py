@@ -11,6 +11,7 @@ from pydantic import AwareDatetime, BaseModel, PositiveInt, ValidationError
 
 from toolkit.config.data_keys import VIEW_KEYS
 from toolkit.errors import ConfigError, WeightsError
+from toolkit.modeling.weights.hub_files import SHARD_INDEX, weights_in
 from toolkit.runs.description import Description, Location
 from toolkit.runtime.files import sha256_of
 
@@ -78,6 +79,7 @@ class ExportFile(BaseModel, protected_namespaces=()):
     """The DATASET section of the training. Exports of the first release lack it."""
     calibration: dict[str, Any] | None = None
     multi_label: bool = False
+    hub_revisions: dict[str, str] | None = None
     moments_graph: bool = False
     """Whether the networks that see single moments are a second graph, in `MOMENTS_FOLDER`."""
     precision: Precision = "float32"
@@ -127,8 +129,12 @@ def checksums(folder: Path, format: Format, moments_graph: bool = False) -> dict
 
 def is_export(path: Location) -> bool:
     if os.path.isdir(path):
-        return not os.path.isfile(Path(path, "model.safetensors"))  # Such a folder holds weights from the hub.
-    return os.path.isfile(path) and Path(path).suffix in (".onnx", ".json", ".pdiparams")
+        return not weights_in(Path(path))  # Such a folder holds weights from the hub.
+    return (
+        os.path.isfile(path)
+        and Path(path).suffix in (".onnx", ".json", ".pdiparams")
+        and Path(path).name != SHARD_INDEX
+    )
 
 
 def open_export(path: Path) -> tuple[Path, ExportFile]:

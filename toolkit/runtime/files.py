@@ -40,7 +40,8 @@ def atomic_write(path: str | os.PathLike[str], mode: str = "wb", *, durable: boo
                 os.fsync(file.fileno())
         os.replace(partial, target)
     except OSError as error:
-        error.filename = error.filename or str(target)
+        if error.errno:  # Without one, a name would hide the error's own message, such as a socket's "timed out".
+            error.filename = error.filename or str(target)
         raise
     finally:
         partial.unlink(missing_ok=True)

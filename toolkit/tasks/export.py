@@ -7,6 +7,7 @@ from toolkit.config.node import Config
 from toolkit.config.resolve import checked
 from toolkit.exporting.write import check_request, write_export
 from toolkit.inference.stored_config import model_config
+from toolkit.inference.text_classes import Classes, with_classes
 from toolkit.registry import TASKS
 from toolkit.runs.as_trained import as_trained
 from toolkit.runs.description import Location
@@ -16,7 +17,7 @@ from toolkit.runtime.log import start_logging
 
 
 def export(
-    weights: Location,
+    weights: Location | None = None,
     format: Format | None = None,
     *,
     precision: Precision = "float32",
@@ -24,19 +25,21 @@ def export(
     config: Location | Config | None = None,
     overrides: Iterable[str] | None = None,
     trust_imports: bool = False,
+    classes: Classes | None = None,
 ) -> Path:
     """Export a model, and return the folder `export/` beside its weights, which `Predictor` and `--serve` take.
 
     Args:
-        weights: A .pdparams file.
+        weights: A .pdparams file, or a Hugging Face model's name or folder.
         format: "paddle" for Paddle Inference, or "onnx". The default is "paddle", or "onnx" for INT8.
         precision: "float32", or "int8", which is refused unless it gives the float model's answer on 98% of samples.
         data: The samples to calibrate and check with, as after `--data`. INT8 otherwise takes the run's own.
-        config, overrides, trust_imports: As for `Predictor`.
+        config, overrides, trust_imports, classes: As for `Predictor`.
 
     Example:
         >>> folder = export(fit("my_clips").weights, format="onnx", precision="int8")
     """
+    weights, overrides = with_classes(weights, config, overrides, classes)
     check_request(weights, format, precision)
     cfg = model_config(weights, config, overrides, trust_imports, reads_data=precision == "int8")
     return export_model(cfg, weights, format, precision=precision, data=data)

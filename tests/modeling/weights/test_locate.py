@@ -6,8 +6,13 @@ import huggingface_hub.constants
 import numpy as np
 import pytest
 
-from toolkit import WeightsError
+from toolkit import WeightsError, get_config
+from toolkit.inference.stored_config import model_config
 from toolkit.modeling.weights.locate import locate
+from toolkit.runs.description import Description
+from toolkit.target import Target
+
+from support.hub_models import write_model
 
 WEIGHTS = pickle.dumps({"w": np.ones(1000, "float32")})
 
@@ -18,7 +23,8 @@ class Files(BaseHTTPRequestHandler):
         name = self.path.partition("?")[0]
         body = b"<html>Sign in</html>" if name == "/login" else WEIGHTS
         targets = {"/moved": "/model.pdparams", "/downgraded": f"ftp://127.0.0.1:{self.server.server_port}/model"}
-        self.send_response(302 if name in targets else 404 if name == "/absent" else 200)
+        busy = name == "/busy" and len(self.server.requests) < 3
+        self.send_response(302 if name in targets else 404 if name == "/absent" else 503 if busy else 200)
         self.send_header("Location", targets.get(name, ""))
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
@@ -32,6 +38,7 @@ class Files(BaseHTTPRequestHandler):
 def server(tmp_path, monkeypatch):
     monkeypatch.setenv("REELKIT_CACHE", str(tmp_path))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("toolkit.modeling.weights.locate._PAUSES_BEFORE_RETRIES", (0, 0))
     with HTTPServer(("127.0.0.1", 0), Files) as server:
         server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -50,6 +57,10 @@ def test_urls_with_one_file_name_stay_apart(server):
     assert locate(f"{server.url}/a/model.pdparams") != locate(f"{server.url}/b/model.pdparams")
 
 
+def test_a_busy_server_is_asked_again(server):
+    assert locate(f"{server.url}/busy").read_bytes() == WEIGHTS
+
+
 def test_follows_a_redirect(server):
     assert locate(f"{server.url}/moved").read_bytes() == WEIGHTS
 
@@ -62,6 +73,7 @@ def test_a_failed_download_leaves_nothing(server, tmp_path, name, message):
     with pytest.raises(WeightsError, match=f"/{name} could not be downloaded.*{message}") as caught:
         locate(f"{server.url}/{name}?signature=hush")
     assert "hush" not in str(caught.value)
+    assert len(server.requests) == (3 if name == "cut" else 1)
     assert [file.name for file in (tmp_path / "weights").iterdir() if file.suffix != ".lock"] == []
 
 
@@ -142,4 +154,43 @@ def test_a_mistyped_path_is_not_sent_to_the_hub(hub, source, message):
 def test_a_hub_model_comes_with_the_settings_of_the_same_revision(hub, source):
     locate(source)
     name = source.removeprefix("hf://")
-    assert hub == [(name, "model.safetensors", "main"), (name, "config.json", "abc")]
+    assert hub == [(name, "model.safetensors", "main"), (name, "README.md", "abc"), (name, "config.json", "abc")]
+
+
+@pytest.fixture
+def published(tmp_path, monkeypatch, offline):
+    """A hub whose one model is the folder `source`, and the names of the files that it has given."""
+    source, given = write_model(tmp_path / "source", "vit"), []
+    (source / "README.md").write_text("---\nlicense: cc-by-nc-4.0\n---\n")
+
+    def download(name, file, revision):
+        for path, content in (("refs/main", b"abc"), (f"snapshots/abc/{file}", (source / file).read_bytes())):
+            (target := tmp_path / "models--some--net" / path).parent.mkdir(parents=True, exist_ok=True)
+            target.write_bytes(content)
+        given.append(file)
+        return str(target)
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    monkeypatch.chdir(tmp_path)
+    return source, given
+
+
+def test_the_first_download_tells_the_licence_and_the_revision_is_kept(published, caplog):
+    source, given = published
+    (source / "model.safetensors").rename(source / "part.safetensors")
+    (source / "model.safetensors.index.json").write_text('{"weight_map": {"a": "part.safetensors"}}')
+    for _ in range(2):
+        assert model_config("some/net").hub_revisions == {"some/net": "abc"}
+    assert caplog.text.count("cc-by-nc-4.0, which forbids commercial use") == 1
+    assert given.count("part.safetensors") == 1
+    assert len(given) == len(set(given))
+    run = Description.of_run(get_config("resnet18", ["MODEL.backbone.pretrained=hf://some/net@abc"]), Target())
+    assert run.metadata()["config"]["hub_revisions"] == {"some/net": "abc"}
+
+
+def test_an_unknown_architecture_is_refused_before_its_weights_are_fetched(published):
+    source, given = published
+    (source / "config.json").write_text('{"model_type": "vivit", "architectures": ["VivitForVideoClassification"]}')
+    with pytest.raises(WeightsError, match="VivitForVideoClassification"):
+        model_config("some/net")
+    assert given == ["config.json"]

@@ -12,6 +12,7 @@ from toolkit.loader.pipeline.view import Filter, Window
 from toolkit.registry import PIPELINES
 
 Backend = Literal["pillow", "cv2"]
+ScalingBackend = Literal["pillow", "cv2", "torchvision"]
 Interpolation = Literal["bilinear", "bicubic"]
 
 _PLACEMENT_ATTEMPTS = 10
@@ -23,7 +24,7 @@ _EDGES_AND_QUARTERS = ((0, 2), (4, 2), (2, 4), (2, 0), (1, 1), (3, 1), (1, 3), (
 
 
 def _filter(backend: str, interpolation: Interpolation) -> Filter:
-    return Filter(antialiased=backend == "pillow", cubic=interpolation == "bicubic")
+    return Filter(backend in ("pillow", "torchvision"), interpolation == "bicubic", backend == "torchvision")
 
 
 def _with_short_side(width: int, height: int, short: int, rounded: bool = False) -> tuple[int, int]:
@@ -59,7 +60,7 @@ class Scale(GeometryOp):
     fixed_ratio: bool | None = None
     keep_ratio: bool | None = None
     do_round: bool = False
-    backend: Backend = "pillow"
+    backend: ScalingBackend = "pillow"
     interpolation: Interpolation = "bilinear"
 
     def __post_init__(self) -> None:
@@ -90,6 +91,23 @@ class Scale(GeometryOp):
         if self._stretches and min(width, height) != short:
             return (short, short * 4 // 3) if width <= height else (short * 4 // 3, short)
         return _with_short_side(width, height, short, self.do_round)
+
+
+@PIPELINES.register()
+@dataclass
+class ScaleTo(GeometryOp):
+    """Stretch to `width` x `height`."""
+
+    width: Side
+    height: Side
+    backend: ScalingBackend = "pillow"
+    interpolation: Interpolation = "bilinear"
+
+    def outline(self, outline: Outline) -> None:
+        outline.scale_to(min(self.width, self.height), max(self.width, self.height), (self.width, self.height))
+
+    def apply(self, draft: Draft) -> None:
+        draft.resize(self.width, self.height, _filter(self.backend, self.interpolation))
 
 
 @PIPELINES.register()

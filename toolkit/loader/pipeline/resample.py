@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from toolkit.loader.pipeline.fixed_point import resize_fixed_point
 from toolkit.loader.pipeline.view import Box, Resampling, Window
 
 _ROUNDING_SLACK = 1e-6
@@ -31,6 +32,8 @@ def resample_exact(frame: np.ndarray, resampling: Resampling, window: Window) ->
     is_whole = all(abs(a - b) < _ROUNDING_SLACK for a, b in zip(resampling.box, cover, strict=True))
     if is_whole and size == (cover.width, cover.height):
         return part[window.slices]
+    if resampling.filter.as_torchvision and is_whole and frame.dtype == np.uint8:
+        return resize_fixed_point(part, size, window, resampling.filter.cubic)
     wanted = resampling._replace(box=box).source_of(window)
     if resampling.filter.antialiased:
         return _with_pillow(part, wanted, window, resampling.filter.cubic)

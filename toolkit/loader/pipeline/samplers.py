@@ -119,6 +119,23 @@ class Sampler(Op):
 
 @PIPELINES.register()
 @dataclass
+class EvenSampler(Op):
+    """As transformers samples: the first frame of each of `num_frames` equal parts, or with `random` a later one."""
+
+    num_frames: FrameCount
+    random: bool = False
+
+    def outline(self, outline: Outline) -> None:
+        start_sampling(outline, self.num_frames)
+
+    def apply(self, draft: Draft) -> None:
+        count = draft.stretch.count
+        offset = draft.between(0, count - 1) if self.random else 0
+        draft.pick((np.arange(self.num_frames)[None] * count + offset) // self.num_frames)
+
+
+@PIPELINES.register()
+@dataclass
 class DecodeSampler(Op):
     """SlowFast's clip: `num_frames` frames, `sampling_rate` apart at `target_fps`.
 

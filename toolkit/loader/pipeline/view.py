@@ -35,10 +35,12 @@ class Filter(NamedTuple):
 
     antialiased: bool = False
     cubic: bool = False
+    as_torchvision: bool = False
+    """Pillow's filter with the rounding of torchvision, which transformers resizes with."""
 
     def merged(self, other: Filter) -> Filter:
         """The filter that stands in for two resamplings in a row."""
-        return Filter(self.antialiased or other.antialiased, self.cubic or other.cubic)
+        return Filter(*(own or others for own, others in zip(self, other, strict=True)))
 
 
 class Resampling(NamedTuple):

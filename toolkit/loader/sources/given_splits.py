@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from toolkit.errors import DataError, suggest
+from toolkit.errors import DataError, UnknownClass, suggest
 from toolkit.loader.sources.class_folders import FolderDataset
 from toolkit.loader.sources.given_readers import needs_background, open_splits
 from toolkit.loader.sources.groups import groups_of, point_out_groups
@@ -72,7 +72,7 @@ class GivenSplits:
             for row, label in ((row, one) for row, own in enumerate(reader.labels) for one in reader.labels_of(own)):
                 if label not in valid:
                     remedy = "Rename or remove the folder." if self._kind == "folder" else "Correct or remove the row."
-                    raise DataError(
+                    raise UnknownClass(
                         f"{reader.origin(row)}: {owner} has no class '{label}'. {suggest(label, names)} {remedy}"
                     )
         if len(names) < 2:

@@ -2,11 +2,14 @@
 
 import os
 from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 
 from toolkit.errors import DataError
-from toolkit.loader.media.kinds import IMAGE_SUFFIXES
+from toolkit.loader.media.addresses import is_address
+from toolkit.loader.media.kinds import IMAGE_SUFFIXES, kind_of
 from toolkit.loader.media.source import ImageSource
 from toolkit.loader.sources.build import build_reader
 from toolkit.loader.sources.layout import Section
@@ -47,6 +50,23 @@ def mostly_images(section: Section) -> bool:
         return as_clips.borrowed > max(_PHOTOS_FOR_A_STRAY_VIDEO * (clips - paired), clips)
     in_clips = sum(in_folder[clip] for clip in frame_folders)
     return 2 * in_clips < len(pictures) or not _look_like_frames(frame_folders, pictures)
+
+
+def are_images(paths: Iterable[str]) -> bool:
+    """Whether the inputs hold photos and no video. What cannot be read decides nothing, and is reported later."""
+    kinds = set()
+    for path in paths:
+        if is_address(path):
+            return False
+        if os.path.isdir(path):
+            clips, pictures = Walk(images=False).add(path).samples, Walk(images=True).add(path).samples
+            folders = [clip for clip in clips if os.path.isdir(clip)]
+            videos = set(clips) - {*folders, *pictures} or (folders and _look_like_frames(folders, pictures))
+            kinds |= {"video"} if videos else {"image"} if pictures else set()
+        else:
+            with suppress(DataError):
+                kinds.add(kind_of(path))
+    return kinds == {"image"}
 
 
 def _look_like_frames(folders: list[str], pictures: list[str]) -> bool:

@@ -5,6 +5,12 @@ import paddle
 from paddle import Tensor, nn
 from paddle.nn import functional as F
 
+from toolkit.errors import ConfigError
+from toolkit.modeling.argument_types import Activation
+
+QUICK_GELU_SLOPE = 1.702
+_GELU_SLOPE, _GELU_CUBIC = (8 / np.pi) ** 0.5, 0.044715
+
 
 def small_normal() -> nn.initializer.Initializer:
     """The start of a transformer's matrices and embeddings."""
@@ -20,6 +26,15 @@ def linear(inputs: int, outputs: int, *, bias: bool = True) -> nn.Linear:
 def drop_path_rates(last: float, depth: int) -> list[float]:
     """A rate for each block, growing evenly from zero to `last`."""
     return [float(rate) for rate in np.linspace(0, last, depth)]
+
+
+def require_shape(x: Tensor, shape: list[int]) -> None:
+    """For networks with one place for each token. `shape` leaves out the batch and the channels."""
+    if list(x.shape[2:]) != shape:
+        raise ConfigError(
+            f"MODEL.backbone takes {' x '.join(map(str, shape))} (frames, if any, and pixels), but the pipeline makes "
+            f"{' x '.join(map(str, x.shape[2:]))}. Make num_seg and img_size agree with it."
+        )
 
 
 class DropPath(nn.Layer):
@@ -39,11 +54,23 @@ class DropPath(nn.Layer):
 class Mlp(nn.Layer):
     """The feed-forward half of a transformer block."""
 
-    def __init__(self, width: int, hidden: int, drop: float = 0.0) -> None:
+    def __init__(self, width: int, hidden: int, drop: float = 0.0, act: Activation = "gelu") -> None:
         super().__init__()
-        self.fc1 = linear(width, hidden)
+        self.act = act
+        self.fc1 = linear(width, 2 * hidden if act == "swiglu" else hidden)
         self.fc2 = linear(hidden, width)
         self.drop = nn.Dropout(drop)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.drop(self.fc2(self.drop(F.gelu(self.fc1(x)))))
+        return self.drop(self.fc2(self.drop(activated(self.fc1(x), self.act))))
+
+
+def activated(x: Tensor, act: Activation) -> Tensor:
+    if act == "swiglu":
+        gate, value = x.chunk(2, axis=-1)
+        return F.silu(gate) * value
+    if act == "quick_gelu":
+        return x * F.sigmoid(QUICK_GELU_SLOPE * x)
+    if act == "gelu_tanh":  # Written out, because the ONNX converter gives the exact GELU for Paddle's approximate one.
+        return x * F.sigmoid(x * (x * x * _GELU_CUBIC + 1) * _GELU_SLOPE)
+    return {"gelu": F.gelu, "relu": F.relu, "silu": F.silu}[act](x)

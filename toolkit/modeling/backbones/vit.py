@@ -8,7 +8,7 @@ from paddle.regularizer import L2Decay
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from toolkit.errors import ConfigError
-from toolkit.modeling.argument_types import Rate
+from toolkit.modeling.argument_types import Activation, Rate
 from toolkit.modeling.backbones import vit_weights
 from toolkit.modeling.backbones.transformer_layers import drop_path_rates, small_normal
 from toolkit.modeling.backbones.vit_blocks import Block, BlockSettings, DividedBlock, TokenShiftBlock
@@ -67,6 +67,7 @@ class VisionTransformer(nn.Layer):
         layer_scale: PositiveFloat | None = None,
         pooling: Literal["class", "class_and_mean"] = "class",
         frozen_blocks: NonNegativeInt = 0,
+        act: Activation = "gelu",
     ) -> None:
         super().__init__()
         if embed_dim % num_heads:
@@ -88,7 +89,7 @@ class VisionTransformer(nn.Layer):
             self.time_embed = self.create_parameter([1, num_seg, embed_dim], default_initializer=zeros)
         self.pos_drop = nn.Dropout(drop_rate)
         settings = BlockSettings(
-            embed_dim, num_heads, mlp_ratio, qkv_bias, qk_scale, drop_rate, attn_drop_rate, epsilon, layer_scale
+            embed_dim, num_heads, mlp_ratio, qkv_bias, qk_scale, drop_rate, attn_drop_rate, epsilon, layer_scale, act
         )
         block = _BLOCKS.get(attention_type, Block)
         self.blocks = nn.LayerList([block(settings, rate) for rate in drop_path_rates(drop_path_rate, depth)])

@@ -1,4 +1,4 @@
-"""The blocks of a ViT. All take tokens `[N, 1 + patches, C]`, with the class token first."""
+"""The blocks of a ViT. All take tokens `[N, length, C]`. A class token, where there is one, comes first."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,7 @@ import paddle
 from paddle import Tensor, nn
 from paddle.nn import functional as F
 
+from toolkit.modeling.argument_types import Activation
 from toolkit.modeling.backbones.transformer_layers import DropPath, Mlp, linear
 
 # TokenShift moves one part in this many of the class token's channels each way.
@@ -25,9 +26,13 @@ class BlockSettings:
     attention_drop: float
     epsilon: float
     layer_scale: float | None
+    act: Activation = "gelu"
 
     def norm(self) -> nn.LayerNorm:
         return nn.LayerNorm(self.width, self.epsilon)
+
+    def mlp(self) -> Mlp:
+        return Mlp(self.width, int(self.width * self.mlp_ratio), self.drop, self.act)
 
     def branch_scale(self) -> nn.Layer:
         return nn.Identity() if self.layer_scale is None else LayerScale(self.width, self.layer_scale)
@@ -54,12 +59,40 @@ class Attention(nn.Layer):
         self.attn_drop, self.proj_drop = nn.Dropout(settings.attention_drop), nn.Dropout(settings.drop)
 
     def forward(self, x: Tensor) -> Tensor:
-        length, width = x.shape[1:]
-        by_head = self.qkv(x).reshape([-1, length, 3 * self.heads, width // self.heads]).transpose([0, 2, 1, 3])
-        query, key, value = by_head.split(3, axis=1)
-        weights = self.attn_drop(F.softmax(paddle.matmul(query * self.scale, key, transpose_y=True)))
-        mixed = paddle.matmul(weights, value).transpose([0, 2, 1, 3]).reshape([-1, length, width])
-        return self.proj_drop(self.proj(mixed))
+        return self.mix(*self.split(x))
+
+    def split(self, x: Tensor) -> list[Tensor]:
+        """The queries, keys and values, each `[N, heads, length, C / heads]`."""
+        return list(_by_head(self.qkv(x), 3 * self.heads).split(3, axis=1))
+
+    def mix(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Tensor:
+        scores = paddle.matmul(query * self.scale, key, transpose_y=True)
+        weights = self.attn_drop(F.softmax(scores if mask is None else scores + mask))
+        return self.proj_drop(self.proj(_joined(paddle.matmul(weights, value))))
+
+
+class CrossAttention(nn.Layer):
+    """Each query gathers from other tokens."""
+
+    def __init__(self, settings: BlockSettings, projects: bool = True) -> None:
+        super().__init__()
+        width, self.heads = settings.width, settings.heads
+        self.q, self.k, self.v = (linear(width, width, bias=settings.qkv_bias) for _ in range(3))
+        self.proj = linear(width, width) if projects else nn.Identity()
+
+    def forward(self, queries: Tensor, tokens: Tensor) -> Tensor:
+        query, key = _by_head(self.q(queries), self.heads), _by_head(self.k(tokens), self.heads)
+        weights = F.softmax(paddle.matmul(query * query.shape[3] ** -0.5, key, transpose_y=True))
+        return self.proj(_joined(paddle.matmul(weights, _by_head(self.v(tokens), self.heads))))
+
+
+def _by_head(x: Tensor, heads: int) -> Tensor:
+    return x.reshape([-1, x.shape[1], heads, x.shape[2] // heads]).transpose([0, 2, 1, 3])
+
+
+def _joined(by_head: Tensor) -> Tensor:
+    heads, length, width = by_head.shape[1:]
+    return by_head.transpose([0, 2, 1, 3]).reshape([-1, length, heads * width])
 
 
 class Block(nn.Layer):
@@ -69,7 +102,7 @@ class Block(nn.Layer):
         super().__init__()
         self.norm1, self.attn, self.ls1 = settings.norm(), Attention(settings), settings.branch_scale()
         self.norm2, self.ls2 = settings.norm(), settings.branch_scale()
-        self.mlp = Mlp(settings.width, int(settings.width * settings.mlp_ratio), settings.drop)
+        self.mlp = settings.mlp()
         self.drop_path = DropPath(drop_path)
 
     def forward(self, x: Tensor, frames: int) -> Tensor:

@@ -1,17 +1,13 @@
 """X-CLIP's picture tower (Ni et al., 2022): CLIP's ViT, in which the frames of a clip send each other a token."""
 
-import re
-
 import paddle
 from paddle import Tensor, nn
-from paddle.nn import functional as F
 
 from toolkit.modeling.backbones import vit_weights
-from toolkit.modeling.backbones.transformer_layers import linear
+from toolkit.modeling.backbones.transformer_layers import activated, linear
 from toolkit.modeling.backbones.vit_blocks import Attention, BlockSettings
 
 PATCH = 32
-SWISH_SLOPE = 1.702  # CLIP's stand-in for GELU.
 _HEAD_WIDTH = 64
 _NAMES = (
     (r"embeddings\.class_embedding", "cls_token"),
@@ -40,18 +36,25 @@ class Block(nn.Layer):
         messages = messages + self.message_attn(self.message_ln(messages))
         joined = paddle.concat([x, messages.reshape([-1, 1, width])], axis=1)
         x = x + self.self_attn(self.layer_norm1(joined))[:, :length]
-        hidden = self.fc1(self.layer_norm2(x))
-        return x + self.fc2(hidden * F.sigmoid(SWISH_SLOPE * hidden))
+        return x + self.fc2(activated(self.fc1(self.layer_norm2(x)), "quick_gelu"))
 
 
 class XClipVision(nn.Layer):
     """From pictures `[clips * frames, 3, size, size]` to their tokens, of which `post_layernorm` is for the first."""
 
-    def __init__(self, frames: int, size: int, width: int = 768, depth: int = 12) -> None:
+    def __init__(
+        self,
+        frames: int,
+        size: int,
+        width: int = 768,
+        depth: int = 12,
+        patch: int = PATCH,
+        settings: BlockSettings | None = None,
+    ) -> None:
         super().__init__()
-        self.frames, self._side = frames, size // PATCH
-        settings = BlockSettings(width, width // _HEAD_WIDTH, 4, True, None, 0, 0, 1e-5, None)
-        self.patches = nn.Conv2D(3, width, PATCH, PATCH, bias_attr=False)
+        self.frames, self._side = frames, size // patch
+        settings = settings or BlockSettings(width, width // _HEAD_WIDTH, 4, True, None, 0, 0, 1e-5, None)
+        self.patches = nn.Conv2D(3, width, patch, patch, bias_attr=False)
         self.cls_token = self.create_parameter([1, 1, width])
         self.pos_embed = self.create_parameter([1, 1 + self._side**2, width])
         self.pre_layernorm, self.post_layernorm = settings.norm(), settings.norm()
@@ -70,9 +73,7 @@ class XClipVision(nn.Layer):
         own = {}
         for name, array in arrays.items():
             if name.startswith("vision_model.") and not name.endswith("position_ids"):
-                for pattern, replacement in _NAMES:
-                    name = re.sub(pattern, replacement, name)
-                own[name.removeprefix("vision_model.")] = array
+                own[vit_weights.renamed(name, _NAMES).removeprefix("vision_model.")] = array
         own["cls_token"] = own["cls_token"][None, None]
         own["pos_embed"] = vit_weights.resized_positions(own["pos_embed"][None], self._side)
         return {name: array.T if array.ndim == 2 else array for name, array in vit_weights.with_joined_qkv(own).items()}

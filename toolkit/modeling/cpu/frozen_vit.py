@@ -7,6 +7,7 @@ import paddle
 from paddle import Tensor, nn
 
 from toolkit.modeling.backbones import vit_blocks, xclip
+from toolkit.modeling.backbones.transformer_layers import QUICK_GELU_SLOPE
 from toolkit.modeling.cpu.autograd import view
 from toolkit.modeling.cpu.onednn import Arg, Layout, Spec, aligned, kernel, layout
 from toolkit.modeling.cpu.packed import INFERENCE, Then, is_inference, run_packed
@@ -37,7 +38,7 @@ class XClipBlock(xclip.Block):
         messages += _attend(self.message_attn, self.message_ln, messages, dtype)
         joined = np.concatenate([view(x), messages.reshape(-1, 1, width)], axis=1)
         tokens = np.add(view(x), _attend(self.self_attn, self.layer_norm1, joined, dtype)[:, :length], out=view(y))
-        hidden = _linear(self.fc1, _normalised(self.layer_norm2, tokens, dtype), dtype, ((_SWISH, xclip.SWISH_SLOPE),))
+        hidden = _linear(self.fc1, _normalised(self.layer_norm2, tokens, dtype), dtype, ((_SWISH, QUICK_GELU_SLOPE),))
         tokens += _linear(self.fc2, hidden)
         return y
 

@@ -19,6 +19,7 @@ import numpy as np
 import safetensors
 
 from toolkit.errors import WeightsError
+from toolkit.modeling.weights.hub_files import SHARD_INDEX, TORCH_WEIGHTS, WEIGHT_FILES, shard_names, torch_arrays
 from toolkit.runtime.files import atomic_write
 from toolkit.runtime.unpickle import MALFORMED, Pending, Refused, unpickle
 
@@ -72,8 +73,15 @@ def read_metadata(path: FilePath) -> dict[str, Any] | None:
 
 def read_arrays(path: FilePath) -> dict[str, np.ndarray]:
     """The file's arrays by name, without `paddle.save`'s bookkeeping. bfloat16 comes back as float32."""
+    file = Path(path)
+    if file.name == SHARD_INDEX:
+        shards = [read_arrays(file.with_name(shard)) for shard in shard_names(file)]
+        return {name: array for shard in shards for name, array in shard.items()}
     with _opened(path) as data:
-        arrays = _safetensors_arrays(path) if _is_safetensors(data) else _pickled_arrays(data, path)
+        if file.name == TORCH_WEIGHTS and data[:2] == b"PK":
+            arrays = _widened(torch_arrays(file))
+        else:
+            arrays = _safetensors_arrays(path) if _is_safetensors(data) else _pickled_arrays(data, path)
     if not arrays:
         raise WeightsError(f"{path} holds no weights. Give a file that was saved from a model's state_dict().")
     return arrays
@@ -90,9 +98,9 @@ def read_pickle(path: FilePath) -> dict[str, Any]:
         return _leaves(content) | {name: seen[id(entry)] for name, entry in content.items() if id(entry) in seen}
 
 
-def is_safetensors(path: FilePath) -> bool:
+def has_hub_format(path: FilePath) -> bool:
     with _opened(path) as data:
-        return _is_safetensors(data)
+        return _is_safetensors(data) or Path(path).name in WEIGHT_FILES[1:]
 
 
 class _SummingWriter:
@@ -182,9 +190,11 @@ def _pickled_arrays(data: mmap.mmap, path: FilePath) -> dict[str, np.ndarray]:
             content = content[wrapper]
     arrays = {name: value for name, value in _leaves(content).items() if isinstance(value, np.ndarray)}
     _join_slices(arrays, content.get("UnpackBigParamInfor@@", {}))
-    if data[-len(_MAGIC) :] == _MAGIC:
-        return arrays
-    # NumPy has no bfloat16, so Paddle saves its bits as uint16.
+    return arrays if data[-len(_MAGIC) :] == _MAGIC else _widened(arrays)
+
+
+def _widened(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """NumPy has no bfloat16, so its bits are held as uint16."""
     return {name: _widen_bfloat16(array) if array.dtype == np.uint16 else array for name, array in arrays.items()}
 
 

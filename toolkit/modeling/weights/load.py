@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from paddle import nn
 
-from toolkit.modeling.contract import NamesClassifier, as_backbone
-from toolkit.modeling.weights.files import is_safetensors, read_arrays
+from toolkit.modeling.contract import NamesClassifier, as_backbone, as_head
+from toolkit.modeling.weights.files import has_hub_format, read_arrays
 from toolkit.modeling.weights.locate import locate
 from toolkit.modeling.weights.pretrained import translated, under
 from toolkit.modeling.weights.settings import check_settings
@@ -27,7 +27,7 @@ def load_weights(model: nn.Layer, source: str | os.PathLike[str], *, replace_cla
 
     Args:
         model: What `build_model` returns, or any Paddle layer.
-        source: A file, a folder with `model.safetensors`, a hub name or an https URL.
+        source: A file, a Hugging Face model's folder, a hub name or an https URL.
         replace_classifier: Whether the model keeps its own classifier if the file's is for another number of classes.
 
     Example:
@@ -67,9 +67,11 @@ def _in_own_names(model: nn.Layer, arrays: dict[str, np.ndarray], path: Path) ->
     if student := under("Student.0.", arrays):
         return _prefixed("backbone.", student) | _prefixed("head.", under("Student.1.", arrays))
     own = _prefixed("backbone.", translated(model.backbone, arrays, path))
+    if translate_head := as_head(model.head).translate_folder:
+        return own | _prefixed("head.", translate_head(arrays, path.parent))
     targets = {name.rpartition(".")[2]: name for name in model.classifier_names() if name.startswith("head.")}
     # PyTorch stores a linear layer as [out, in], and Paddle as [in, out].
-    from_torch = is_safetensors(path) and not any(name.endswith("._variance") for name in arrays)
+    from_torch = has_hub_format(path) and not any(name.endswith("._variance") for name in arrays)
     for name, array in arrays.items():
         if (match := _IMAGE_CLASSIFIER.fullmatch(name)) and match[1] in targets:
             own.pop(f"backbone.{name}", None)

@@ -5,8 +5,10 @@ import http.client
 import logging
 import os
 import re
+import time
+import urllib.error
 import urllib.request
-from functools import cache
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,51 +16,68 @@ from urllib.parse import urlsplit
 from tqdm import tqdm
 
 from toolkit.errors import WeightsError, nearest
+from toolkit.modeling.weights import hub
 from toolkit.modeling.weights.files import read_arrays
+from toolkit.modeling.weights.hub_files import weights_in
 from toolkit.runtime.files import atomic_write, cache_home
 from toolkit.runtime.locks import file_lock
 
 log = logging.getLogger(__name__)
 
-HUB_WEIGHTS, HUB_SETTINGS = "model.safetensors", "config.json"
-
-_HUB_NAME = re.compile(r"[A-Za-z0-9][\w.-]*/\w[\w.-]*")
+_HUB_NAME = re.compile(r"[A-Za-z0-9][\w.-]*/\w[\w.-]*(@[\w./-]+)?")
 _OWN_SUFFIXES = (".pdparams", ".safetensors")
 _FILE_SUFFIX = re.compile(r"\.(pd\w*|safe\w*|pth?|bin|onnx|ckpt|pkl|npz|json|ya?ml)$", re.IGNORECASE)
 # The recipes and the docs name these publishers, and must work beside a folder of the same name.
 _PUBLISHERS = ("facebook", "google", "microsoft", "timm")
-_URL_SECRETS = re.compile(r"(?<=://)[^/\s]*@|(?<=\w)\?\S+")
-_LONGEST_EXPLANATION = 1500
+_PAUSES_BEFORE_RETRIES = (0.5, 2.0)
 _TIMEOUT_SECONDS = 30
 _CHUNK_BYTES = 1 << 20
 
 
 def locate(source: str | os.PathLike[str]) -> Path:
     """A local file wins over a hub name. Whatever was downloaded before needs no network."""
+    if name := hub_name(source):
+        return hub.weights_of(name)
     text = os.fspath(source).strip()
-    if text.startswith("hf://"):
-        return _from_hub(text.removeprefix("hf://"))
     if "://" in text:
         return _from_url(text)
     path = Path(os.path.expanduser(text))
     if os.path.isfile(path):
         return path
     if os.path.isdir(path):
-        if (path / HUB_WEIGHTS).is_file():
-            return path / HUB_WEIGHTS
+        if weights := weights_in(path):
+            return weights
         raise WeightsError(
             f"{path} is a folder. Name a .pdparams or .safetensors file.{_offer(_nearest(path / 'best.pdparams'))}"
         )
-    meant = _nearest(path)
-    missing = f"There is no weight file at {path}.{_offer(meant)}"
-    if not isinstance(source, str) or not _HUB_NAME.fullmatch(text) or _FILE_SUFFIX.search(text):
-        raise WeightsError(
-            f"{missing} Give a .pdparams or .safetensors file, an https URL, or a hub name such as "
-            "timm/resnet18.a1_in1k."
-        )
-    if (meant or os.path.isdir(path.parent)) and str(path.parent) not in _PUBLISHERS and not _cached(text):
-        raise WeightsError(f"{missing} If it is a model on the Hugging Face hub, write hf://{text}.")
-    return _from_hub(text)
+    remedy = "Give a .pdparams or .safetensors file, an https URL, or a hub name such as timm/resnet18.a1_in1k."
+    if _spells_hub_name(source):
+        remedy = f"If it is a model on the Hugging Face hub, write hf://{text}."
+    raise WeightsError(f"There is no weight file at {path}.{_offer(_nearest(path))} {remedy}")
+
+
+def hub_name(source: str | os.PathLike[str]) -> str | None:
+    """The model that `source` names on the hub, unless it is a path, or more likely a mistyped one."""
+    text = os.fspath(source).strip()
+    if text.startswith("hf://"):
+        return text.removeprefix("hf://")
+    if not _spells_hub_name(source) or os.path.exists(path := Path(text)):
+        return None
+    owner = text.partition("/")[0]
+    mistyped = (_nearest(path) or os.path.isdir(owner)) and owner not in _PUBLISHERS
+    return None if mistyped and not hub.cached_weights(text) else text
+
+
+def hub_revisions(sources: Iterable[object]) -> dict[str, str]:
+    """The commit of each of `sources` that has been downloaded from the hub."""
+    names = filter(None, (hub_name(source) for source in sources if isinstance(source, str)))
+    return {name.partition("@")[0]: hub.revision_of(path) for name in names if (path := hub.cached_weights(name))}
+
+
+def _spells_hub_name(source: str | os.PathLike[str]) -> bool:
+    return (
+        isinstance(source, str) and bool(_HUB_NAME.fullmatch(text := source.strip())) and not _FILE_SUFFIX.search(text)
+    )
 
 
 def _nearest(path: Path) -> Path | None:
@@ -78,51 +97,6 @@ def _offer(path: Path | None) -> str:
     return f" Did you mean {path}?" if path else ""
 
 
-def _cached(name: str) -> str | None:
-    import huggingface_hub  # Slow to import, and most runs never need it.
-
-    try:
-        path = huggingface_hub.try_to_load_from_cache(name, HUB_WEIGHTS)
-    except ValueError:  # The hub allows no such name.
-        return None
-    return path if isinstance(path, str) else None
-
-
-def _from_hub(name: str) -> Path:
-    import huggingface_hub
-
-    try:
-        if not (path := _cached(name)):
-            log.info("Downloading %s from the Hugging Face hub", name)
-            path = huggingface_hub.hf_hub_download(name, HUB_WEIGHTS)
-    except Exception as error:  # The hub's errors share no base class, and differ by version and HTTP client.
-        raise WeightsError(
-            f"'{name}' is not a local file or a model downloaded before, and the Hugging Face hub did not give its "
-            f"{HUB_WEIGHTS}. {_explanation(error)} Check the name and the connection, set HF_ENDPOINT to a mirror of "
-            "the hub, give a local file, or train from scratch with `pretrained: null`."
-        ) from error
-    _fetch_settings(name, revision=Path(path).parent.name)
-    return Path(path)
-
-
-@cache
-def _fetch_settings(name: str, revision: str) -> None:
-    """Put config.json beside the weights. The cache also remembers that a model has none."""
-    import huggingface_hub
-
-    try:
-        if huggingface_hub.try_to_load_from_cache(name, HUB_SETTINGS, revision=revision) is None:
-            huggingface_hub.hf_hub_download(name, HUB_SETTINGS, revision=revision)
-    except Exception as error:
-        log.warning("The settings of %s cannot be checked without its %s. %s", name, HUB_SETTINGS, _explanation(error))
-
-
-def _explanation(error: BaseException) -> str:
-    """The hub explains itself after its first line, and a failed connection only in the error's cause."""
-    text = " ".join(f"{type(each).__name__}: {each}" for each in (error, error.__cause__) if each)
-    return _URL_SECRETS.sub("", " ".join(text.split()))[:_LONGEST_EXPLANATION].rstrip(".") + "."
-
-
 def _from_url(url: str) -> Path:
     try:
         parts = urlsplit(url)
@@ -139,7 +113,7 @@ def _from_url(url: str) -> Path:
             target.parent.mkdir(parents=True, exist_ok=True)
             with file_lock(f"{target}.lock"):  # The ranks of a job all ask at once.
                 if not target.is_file():
-                    _download(url, target, name)
+                    _download_patiently(url, target, name)
     except (OSError, ValueError, http.client.HTTPException, WeightsError) as error:
         raise WeightsError(
             f"{shown} could not be downloaded: {str(error).rstrip('.')}. "
@@ -160,6 +134,25 @@ class _NoDowngrade(urllib.request.HTTPRedirectHandler):
         return super().redirect_request(req, fp, code, msg, headers, newurl)
 
 
+def _download_patiently(url: str, target: Path, name: str) -> None:
+    for pause in _PAUSES_BEFORE_RETRIES:
+        try:
+            return _download(url, target, name)
+        except (OSError, http.client.HTTPException) as error:
+            if not _may_pass(error):
+                raise
+            log.warning("The download of %s failed (%s), and is tried again.", name, error)
+            time.sleep(pause)
+    _download(url, target, name)
+
+
+def _may_pass(error: Exception) -> bool:
+    if isinstance(error, urllib.error.HTTPError):
+        return error.code in (408, 429) or error.code >= 500
+    cause = error.reason if isinstance(error, urllib.error.URLError) else error
+    return isinstance(cause, ConnectionError | TimeoutError | http.client.HTTPException)
+
+
 def _download(url: str, target: Path, name: str) -> None:
     opener = urllib.request.build_opener(_NoDowngrade)
     with opener.open(url, timeout=_TIMEOUT_SECONDS) as response, atomic_write(target) as file:
@@ -169,7 +162,7 @@ def _download(url: str, target: Path, name: str) -> None:
                 file.write(chunk)
                 bar.update(len(chunk))
         if file.tell() < total:
-            raise WeightsError(f"the connection closed after {file.tell():,} of {total:,} bytes")
+            raise http.client.HTTPException(f"the connection closed after {file.tell():,} of {total:,} bytes")
         file.flush()
         try:
             read_arrays(file.name)  # A login page must not stay in the cache under the weights' name.

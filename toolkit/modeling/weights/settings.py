@@ -13,8 +13,9 @@ from paddle import nn
 
 from toolkit.config.node import Config, section_at, with_values
 from toolkit.errors import WeightsError
-from toolkit.modeling.weights.files import is_safetensors, read_metadata
-from toolkit.modeling.weights.locate import HUB_SETTINGS, HUB_WEIGHTS
+from toolkit.modeling.hub.tower import activation_of
+from toolkit.modeling.weights.files import has_hub_format, read_metadata
+from toolkit.modeling.weights.hub_files import HUB_SETTINGS, WEIGHT_FILES, read_settings
 from toolkit.registry import BACKBONES
 
 log = logging.getLogger(__name__)
@@ -55,7 +56,7 @@ def check_settings(backbone: nn.Layer, path: Path, source: object, whole_model: 
     where, own = vars(backbone).get("_built_from", ("", {}))
     if not own:
         return
-    stated = _hub_settings(path, own, source) if is_safetensors(path) else _stored_settings(path, where)
+    stated = _hub_settings(path, own, source) if has_hub_format(path) else _stored_settings(path, where)
     for key in _MUST_AGREE + _SHOULD_AGREE * whole_model:
         if key in own and key in stated and not _agree(key, own, stated[key]):
             message = (
@@ -89,8 +90,9 @@ def _stored_settings(path: Path, where: str) -> Settings:
 
 def _hub_settings(path: Path, own: Settings, source: object) -> Settings:
     config = _hub_config(path)
-    family = "ViT" if "attention_type" in own else "ResNet" if "group_width" in own else ""
-    for key, pattern in _FIXED.get(family, {}).items():
+    family = "ViT" if own.keys() & {"attention_type", "tubelet_size"} else "ResNet" if "group_width" in own else ""
+    act = activation_of(config) if family == "ViT" and own["act"] != "gelu" else None
+    for key, pattern in ({} if act else _FIXED.get(family, {})).items():
         if key in config and not re.fullmatch(pattern, str(config[key])):
             raise WeightsError(
                 f"{source} has {key}: {config[key]!r:.80} in its {HUB_SETTINGS}, which Reelkit's {family} cannot "
@@ -106,16 +108,14 @@ def _hub_settings(path: Path, own: Settings, source: object) -> Settings:
             *(HUB_SETTINGS, source, own["num_heads"]),
         )
         return {}
-    return {"num_heads": heads, "qk_scale": None, "epsilon": config.get("layer_norm_eps", 1e-6)}
+    stated = {"num_heads": heads, "qk_scale": None, "epsilon": config.get("layer_norm_eps", 1e-6)}
+    return stated | ({"act": act} if act else {})
 
 
 def _hub_config(path: Path) -> Settings:
-    """A config.json describes only the model.safetensors beside it. timm keeps its exceptions under `model_args`."""
+    """A config.json describes only the standard files beside it. timm keeps its exceptions under `model_args`."""
     file = path.with_name(HUB_SETTINGS)
-    if path.name != HUB_WEIGHTS or not file.is_file():
+    if path.name not in WEIGHT_FILES or not file.is_file():
         return {}
-    try:
-        config = json.loads(file.read_bytes())
-        return {**config, **config.get("model_args", {})}
-    except (OSError, ValueError, TypeError, RecursionError) as error:
-        raise WeightsError(f"{file} cannot be read as a model's settings ({error}). Copy it again.") from error
+    config = read_settings(file)
+    return config | config["model_args"] if isinstance(config.get("model_args"), dict) else config

@@ -1,0 +1,1 @@
+"""Hugging Face models in our terms. Only `text_tower` loads Paddle."""
