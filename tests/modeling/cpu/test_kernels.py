@@ -9,7 +9,7 @@ import pytest
 from paddle import nn
 
 from toolkit.modeling import layers
-from toolkit.modeling.cpu import onednn, ops, residual, rounding, winograd
+from toolkit.modeling.cpu import onednn, ops, residual, rounding, unfolded, winograd
 from toolkit.modeling.cpu.autograd import Gradients
 from toolkit.modeling.cpu.convolution import accelerate_convolutions
 from toolkit.modeling.cpu.linear import accelerate_linears
@@ -96,7 +96,7 @@ def test_a_resnet_has_paddles_values_gradients_and_statistics(options, shape, tr
     assert calls
 
 
-@pytest.mark.parametrize("shape", [(16, 3, 20, 28), (64, 3, 12, 4)])
+@pytest.mark.parametrize("shape", [(4, 3, 20, 28), (48, 3, 12, 4)])
 def test_winograds_method_has_paddles_values_and_gradients(shape, monkeypatch):
     def make():
         return tiny_resnet(blocks=[1], width=128).backbone
@@ -107,6 +107,27 @@ def test_winograds_method_has_paddles_values_and_gradients(shape, monkeypatch):
     monkeypatch.setitem(layers.ACTIVATIONS, "relu", lambda x: x)
     assert_same(outcome(make, shape, training=False), stock_outcome(make, shape, training=False))
     assert len(set(seen)) == 2
+
+
+SMALL_PICTURES = {
+    "winograd": (winograd, lambda: nn.Conv2D(128, 130, 3, padding=1, bias_attr=False), (5, 128, 5, 7)),
+    "unfolded": (unfolded, lambda: nn.Conv2D(17, 33, 3, padding=1, bias_attr=False), (3, 17, 2, 3)),
+    "unfolded, strided": (unfolded, lambda: nn.Conv2D(8, 40, (3, 5), 2, (1, 0), bias_attr=False), (3, 8, 6, 8)),
+    "unfolded, 1x1": (unfolded, lambda: nn.Conv2D(7, 24, 1, 2, bias_attr=False), (3, 7, 4, 5)),
+}
+
+
+@pytest.mark.parametrize(("method", "make", "shape"), SMALL_PICTURES.values(), ids=SMALL_PICTURES)
+def test_small_pictures_train_by_matrix_products(method, make, shape, monkeypatch):
+    seen, convolve = [], method.convolve
+    monkeypatch.setattr(method, "convolve", lambda *args: seen.append(args[1]) or convolve(*args))
+    stock = stock_outcome(lambda: accelerated(make()), shape)
+    assert_same(outcome(lambda: accelerated(make()), shape), stock)
+    assert seen
+    with rounding.bfloat16():
+        rounded = outcome(lambda: accelerated(make()), shape)
+    for name, value in stock.items():
+        assert np.linalg.norm(rounded[name] - value) <= 0.01 * np.linalg.norm(value), name
 
 
 CONVOLUTIONS = {
@@ -246,7 +267,7 @@ def test_results_repeat_bit_for_bit():
 def test_frozen_stages_run_no_backward_kernel(monkeypatch):
     kinds = []
     monkeypatch.setattr(ops, "kernel", lambda spec: kinds.append(spec.kind) or onednn.kernel(spec))
-    tiny_resnet(frozen_stages=1).backbone(noise(4, 3, 16, 16)).sum().backward()
+    tiny_resnet(frozen_stages=1).backbone(noise(4, 3, 64, 64)).sum().backward()
     assert (kinds.count("convolution_backward_weights"), kinds.count("convolution_backward_data")) == (3, 1)
 
 

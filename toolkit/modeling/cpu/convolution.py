@@ -1,9 +1,13 @@
 """Any model's convolutions on oneDNN."""
 
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from toolkit.modeling.cpu import onednn, ops
+from toolkit.modeling.cpu import onednn, ops, unfolded, winograd
 from toolkit.modeling.cpu.autograd import Backward, Gradients, differentiable, suits, view
 from toolkit.modeling.cpu.rounding import factor_type
 
@@ -31,6 +35,17 @@ def accelerate_convolutions(model: nn.Layer) -> None:
             layer.__class__ = Conv3D
 
 
+def training_method(
+    gradients: Gradients, conv: nn.Layer, shape: tuple[int, ...], dtype: type
+) -> Callable[..., Any] | None:
+    """A `convolve` for channels-last arrays that trains this layer sooner than oneDNN's convolution kernels do."""
+    if len(shape) != 4 or not gradients.wanted(conv.weight):
+        return None
+    if dtype is np.float32 and winograd.pays(conv, shape):
+        return winograd.convolve
+    return unfolded.convolve if unfolded.pays(conv, ops.convolved_shape(conv, shape)) else None
+
+
 def _is_plain(conv: nn.Layer) -> bool:
     even_zeros = conv._padding_algorithm == "EXPLICIT" and len(conv._updated_padding) == len(conv._stride)
     return bool(even_zeros and conv._padding_mode == "zeros" and conv._channel_dim == 1)
@@ -47,7 +62,17 @@ def _pays(conv: nn.Layer, x: Tensor) -> bool:
 def _convolve(conv: nn.Layer, x: Tensor) -> Tensor:
     def forward(gradients: Gradients) -> tuple[Tensor, list[Backward]]:
         y, to_input = paddle.empty(ops.convolved_shape(conv, tuple(x.shape)), "float32"), gradients.wanted(x)
-        backward = ops.convolve(gradients, conv, view(x), view(y), to_input, factor_type())
-        return y, [lambda dy: backward(dy, gradients.of(x) if to_input else None)]
+        dtype = factor_type()
+        if (convolve := training_method(gradients, conv, tuple(x.shape), dtype)) is None:
+            direct = ops.convolve(gradients, conv, view(x), view(y), to_input, dtype)
+            return y, [lambda dy: direct(dy, gradients.of(x) if to_input else None)]
+
+        def packed(array: np.ndarray) -> np.ndarray:
+            return onednn.copy(array, onednn.channels_last(array.shape, dtype))
+
+        result = onednn.channels_last(tuple(y.shape))
+        backward = convolve(gradients, conv, packed(view(x)), result, to_input)
+        onednn.copy(result, view(y))
+        return y, [*[lambda dx: onednn.copy(dx, gradients.of(x))] * to_input, backward, packed]
 
     return differentiable(forward, [x, conv.weight, conv.bias])

@@ -9,6 +9,11 @@ from toolkit.modeling.cpu import onednn
 from toolkit.modeling.cpu.onednn import Arg, Spec, layout
 
 
+def pixels(pictures: np.ndarray) -> np.ndarray:
+    """A view of channels-last pictures with a row for each pixel."""
+    return pictures.transpose(0, 2, 3, 1).reshape(-1, pictures.shape[1])
+
+
 def as_type(matrix: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     return matrix if matrix.dtype == dtype else onednn.copy(matrix, onednn.channels_last(matrix.shape, dtype))
 

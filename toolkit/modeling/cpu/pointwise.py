@@ -11,7 +11,7 @@ import numpy as np
 from paddle import nn
 
 from toolkit.modeling.cpu.autograd import Gradients, view
-from toolkit.modeling.cpu.matrices import as_type, multiply
+from toolkit.modeling.cpu.matrices import as_type, multiply, pixels
 from toolkit.modeling.cpu.onednn import channels_last
 from toolkit.modeling.cpu.shift import Move
 
@@ -26,25 +26,21 @@ def convolve(
     """Write `conv(moved(x, moves))` into `y`. The backward step can add the input's gradient `onto` another."""
     weights = as_type(view(conv.weight)[:, :, 0, 0], x.dtype)
     for number, (source, target, channels) in enumerate(moves):
-        multiply(_pixels(x[source])[:, channels], weights[:, channels].T, _pixels(y[target]), add=number > 0)
+        multiply(pixels(x[source])[:, channels], weights[:, channels].T, pixels(y[target]), add=number > 0)
 
     def backward(dy: np.ndarray, onto: np.ndarray | None = None) -> np.ndarray | None:
         if gradients.wanted(conv.weight):
             total = gradients.of(conv.weight)[:, :, 0, 0]
             total[:, : moves[0].channels.start] = 0
             for number, (source, target, channels) in enumerate(moves):
-                multiply(_pixels(dy[target]).T, _pixels(x[source])[:, channels], total[:, channels], add=number > 0)
+                multiply(pixels(dy[target]).T, pixels(x[source])[:, channels], total[:, channels], add=number > 0)
         if not to_input:
             return None
         dx = channels_last(x.shape, x.dtype) if onto is None else onto
         if onto is None:
             dx[:, : moves[0].channels.start] = 0
         for source, target, channels in moves:
-            multiply(_pixels(dy[target]), weights[:, channels], _pixels(dx[source])[:, channels], add=onto is not None)
+            multiply(pixels(dy[target]), weights[:, channels], pixels(dx[source])[:, channels], add=onto is not None)
         return dx
 
     return backward
-
-
-def _pixels(array: np.ndarray) -> np.ndarray:
-    return array.transpose(0, 2, 3, 1).reshape(-1, array.shape[1])

@@ -9,9 +9,9 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from toolkit.modeling.cpu import ops, pointwise, winograd
+from toolkit.modeling.cpu import ops, pointwise
 from toolkit.modeling.cpu.autograd import Backward, Gradients, differentiable, is_watched, suits, unwind, view
-from toolkit.modeling.cpu.convolution import Conv2D
+from toolkit.modeling.cpu.convolution import Conv2D, training_method
 from toolkit.modeling.cpu.onednn import channels_last, copy
 from toolkit.modeling.cpu.rounding import factor_type
 from toolkit.modeling.cpu.shift import EVERYTHING, moved, shift_moves
@@ -30,7 +30,7 @@ def can_run(net: nn.Layer, x: Tensor) -> bool:
 
 
 def run(stem: Sequence[ConvBN], blocks: Sequence[Block], frames: Tensor, data_format: str) -> Tensor:
-    """Any stem with its max pool, and the blocks. Under `rounding.bfloat16`, activations are also stored in that type."""
+    """Any stem with its max pool, and the blocks. Under `rounding.bfloat16`, activations are bfloat16 too."""
     stored = factor_type()
 
     def channels_first(array: np.ndarray) -> np.ndarray:
@@ -98,8 +98,8 @@ class _Pass:
         if pointwise.is_pointwise(conv):
             return pointwise.convolve(self.gradients, conv, x, y, to_input, moves)
         x = moved(x, moves) if shift else x
-        if x.dtype == np.float32 and self.gradients.wanted(conv.weight) and winograd.pays(conv, x.shape):
-            convolved = winograd.convolve(self.gradients, conv, x, y, to_input)
+        if method := training_method(self.gradients, conv, x.shape, x.dtype.type):
+            convolved = method(self.gradients, conv, x, y, to_input)
         else:
             convolved = ops.convolve(self.gradients, conv, x, y, to_input, x.dtype.type)
 

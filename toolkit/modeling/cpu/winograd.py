@@ -18,7 +18,6 @@ from toolkit.modeling.cpu.matrices import multiply
 from toolkit.modeling.cpu.onednn import channels_last, copy
 
 _TILE, _POINTS = 4, 6
-_FEWEST_TILES = 64  # Fewer do not repay evaluating the filters.
 # Evaluating a picture costs in proportion to its side, and convolving to its channels.
 _FEWEST_CHANNELS, _CHANNELS_PER_SIDE = 128, 4
 
@@ -36,9 +35,9 @@ def pays(conv: nn.Layer, shape: tuple[int, ...]) -> bool:
     plain = list(conv._kernel_size) == [3, 3] and max(*conv._stride, *conv._dilation, conv._groups) == 1
     if not plain or list(conv._updated_padding) != [1, 1] or conv.bias is not None:
         return False
-    tiles = shape[0] * math.prod(math.ceil(side / _TILE) for side in shape[2:])
+    repays_filters = shape[0] * math.prod(shape[2:]) >= conv.weight.shape[0]
     fewest_channels = max(_FEWEST_CHANNELS, _CHANNELS_PER_SIDE * max(shape[2:]))
-    return tiles >= _FEWEST_TILES and min(conv.weight.shape[:2]) >= fewest_channels
+    return repays_filters and min(conv.weight.shape[:2]) >= fewest_channels
 
 
 def convolve(gradients: Gradients, conv: nn.Layer, x: np.ndarray, y: np.ndarray, to_input: bool) -> Callable[..., Any]:
