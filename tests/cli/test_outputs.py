@@ -159,6 +159,7 @@ def test_ranks_print_what_one_process_does(predict, weights, recording, tmp_path
 def test_a_signal_ends_the_open_event_and_the_file(weights, tmp_path, number):
     frames = [*np.zeros((30, 48, 64, 3), np.uint8), *moving_frames(40)]
     command = main_command("-w", weights, "--predict", "-", "--events", "--json", "--output", tmp_path / "a.jsonl")
+    command += ["--window", "0.1"]  # One frame then makes an event, however soon the signal comes.
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         try:
             process.stdin.write(write_video(tmp_path / "a.ts", frames, fps=10).read_bytes())
