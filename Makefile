@@ -63,6 +63,7 @@ bench: $(VENV)/.baselines
 	$(BIN)/python benchmarks/events.py
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/coordination.py
+	$(BIN)/python benchmarks/inference.py
 
 bench-multigrid: $(VENV)/.product
 	$(BIN)/python benchmarks/multigrid.py $(addprefix $(SHARED)/data/,thermal gestures avletters)
@@ -85,7 +86,7 @@ $(VENV)/.development: pyproject.toml | $(BIN)/python
 	touch $@ $(VENV)/.product
 
 $(VENV)/.baselines: $(VENV)/.product
-	$(BIN)/python -m pip install -e ".[baselines]"
+	$(BIN)/python -m pip install -e ".[baselines,onnx]"
 	touch $@
 
 $(FLOORS)/.installed: pyproject.toml

@@ -6,6 +6,7 @@ import pytest
 
 from toolkit import Predictor, get_config
 from toolkit.loader.given_data import with_data
+from toolkit.runs.exports import open_export
 from toolkit.tasks.export import export_model
 
 from support.deployed import assert_agrees, needs_converter, scores_of_test, write_random_weights
@@ -46,3 +47,12 @@ def test_export_agrees_with_test(family, format):
     cfg, weights, tested = family
     assert_agrees(Predictor(weights), tested)
     assert_agrees(Predictor(export_model(cfg, weights, format)), tested)
+
+
+@needs_converter
+def test_int8_keeps_the_features(family, monkeypatch):
+    """Random weights leave near ties, which are tested elsewhere."""
+    cfg, weights, _ = family
+    monkeypatch.setattr("toolkit.exporting.int8.search.LEAST_AGREEMENT", 0)
+    record = open_export(export_model(cfg, weights, precision="int8"))[1].quantisation
+    assert record.int8_layers > 0 and record.feature_cosine > 0.98, record

@@ -2,11 +2,13 @@ import numpy as np
 import paddle
 import pytest
 
+from toolkit.fitting.descriptors.networks import ResNetFeatures
+from toolkit.fitting.frozen import frozen_network, run_network
 from toolkit.modeling.backbones.resnet import ResNet
 from toolkit.modeling.backbones.vit import DINOv2
 from toolkit.modeling.backbones.xclip import XClipVision
 from toolkit.modeling.cpu import onednn, packed, rounding
-from toolkit.modeling.cpu.frozen import accelerate_frozen
+from toolkit.modeling.cpu.frozen import accelerate_frozen, in_float32
 from toolkit.modeling.layers import freeze
 
 from support.deployed import draw_weights
@@ -70,3 +72,13 @@ def test_batch_sizes_share_one_packed_copy():
         network(pictures(count))
     first, second = packed._packings[network.res2a.conv0._conv].by_kernel.values()
     assert first is second
+
+
+def test_only_a_descriptor_that_says_so_is_rounded_and_never_for_an_exports_reference():
+    plain, marked = (frozen_network(ResNetFeatures(depth=18, size=32, bfloat16=each)) for each in (False, True))
+    marked.set_state_dict(plain.state_dict())
+    clips = [np.random.default_rng(0).integers(0, 256, (1, 32, 32, 3), np.uint8)]
+    exact = run_network(plain, clips)
+    assert (run_network(marked, clips) != exact).any() == onednn.has_bfloat16()
+    with in_float32():
+        np.testing.assert_array_equal(run_network(marked, clips), exact)

@@ -48,20 +48,23 @@ _REAL_TRIAL_CLIPS = 8
 
 
 @contextmanager
-def _on_the_cpu() -> Iterator[None]:
-    """From Ampere on, a GPU rounds float32 products to TF32, which would put the reference further off than a graph."""
+def _in_true_float32() -> Iterator[None]:
+    """A GPU rounds products to TF32, and a frozen network to bfloat16. Either is further off than a graph may be."""
     choose_device()
     import paddle
+
+    from toolkit.modeling.cpu.frozen import in_float32
 
     before = paddle.device.get_device()
     paddle.device.set_device("cpu")
     try:
-        yield
+        with in_float32():
+            yield
     finally:
         paddle.device.set_device(before)
 
 
-@_on_the_cpu()
+@_in_true_float32()
 def write_export(
     cfg: Config, weights: Location, format: Format, folder: Path, precision: Precision, given_data: Location | None
 ) -> None:
@@ -71,7 +74,6 @@ def write_export(
     given = description.network_under(cfg)
     network = with_values(given, "data_format", lambda order: "NCHW" if order == "NHWC" else order)
     inputs = pipeline.inputs if network == given else replace(pipeline.layout, axes="tchw")
-    network = with_values(network, "bfloat16", lambda _: False)  # The graph is float32, so its reference must be.
     int8 = precision == "int8"
     real = calibrating_and_checking(cfg, given_data) if int8 or given_data else None
     engine = eager_engine(model := trained_model(network, weights), target, pipeline)

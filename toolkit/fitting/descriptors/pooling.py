@@ -1,15 +1,12 @@
 """Pretrained networks, from a clip's pictures `[N, count, size, size, 3]` to its channels end to end."""
 
-from contextlib import nullcontext
-
 import paddle
 from paddle import Tensor, nn
 from paddle.nn import functional as F
 
 from toolkit.loader.pipeline.inputs import Pixels
 from toolkit.modeling.backbones.xclip import XClipVision
-from toolkit.modeling.cpu import rounding
-from toolkit.modeling.cpu.frozen import accelerate_frozen
+from toolkit.modeling.cpu.frozen import accelerate_frozen, multiplying
 from toolkit.modeling.weights.pretrained import load_pretrained
 from toolkit.modeling.weights.settings import build_backbone
 
@@ -20,6 +17,7 @@ _WHERE = "MODEL.backbone.descriptors"
 
 class _Pooled(nn.Layer):
     normalising = _IMAGENET
+    bfloat16 = False
 
     def __init__(self, body: nn.Layer, pretrained: str | None) -> None:
         super().__init__()
@@ -29,12 +27,12 @@ class _Pooled(nn.Layer):
 
     def for_inference(self, bfloat16: bool) -> "_Pooled":
         accelerate_frozen(self.body)
-        self._rounding = rounding.bfloat16 if bfloat16 else nullcontext
+        self.bfloat16 = bfloat16
         return self
 
     def forward(self, clips: Tensor) -> Tensor:
         pictures = self.normalising.tensors(clips)[0].flatten(0, 1)
-        with self._rounding():
+        with multiplying(self.bfloat16):
             channels = self.channels(pictures, clips.shape[1])
         return paddle.concat(channels, axis=1)
 
