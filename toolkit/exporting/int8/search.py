@@ -71,6 +71,10 @@ def quantise(
             f"With {kept} of {len(layers)} layers kept in float, the INT8 graph {verdict}, and {LEAST_AGREEMENT:.0%} "
             "is needed. The model may be close to a tie on many samples. Export with --precision float32."
         )
+    if cosine < _LEAST_COSINE:
+        log.warning(
+            "The INT8 graph's features have a cosine of only %.3f to the float ones, so its scores differ too.", cosine
+        )
     if len(same) < _ENOUGH_TO_CHECK:
         log.warning("%d samples are too few to show an agreement of 98%%. Give more with --data.", len(same))
     os.replace(candidate, graph)
