@@ -47,3 +47,12 @@ def test_a_damaged_cache_is_named_and_passed_over(tmp_path, caplog):
     store = Store({"cache": "auto", "cache_dir": tmp_path})
     store.put({"a": b"1"})
     assert store.get("a") is None and caplog.text.count("descriptors-v1.sqlite cannot be used") == 1
+
+
+def test_a_networks_key_tells_precisions_apart(tmp_path, monkeypatch):
+    (file := tmp_path / "weights.safetensors").write_bytes(b"weights")
+    keys = {descriptor_key(Dino(str(file)))}
+    for has_it in (False, True):
+        monkeypatch.setattr("toolkit.modeling.cpu.onednn.has_bfloat16", lambda has_it=has_it: has_it)
+        keys |= {descriptor_key(Dino(str(file), bfloat16=True)) for _ in range(2)}
+    assert len(keys) == 3

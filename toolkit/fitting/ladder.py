@@ -15,11 +15,11 @@ from toolkit.fitting.descriptors.track import Track
 Rung = tuple[Descriptor, ...]
 """Forms of one descriptor, the cheapest first. A fit takes at most one."""
 
-_dino = partial(Dino, "facebook/dinov2-small")
-_dino_base = partial(Dino, "facebook/dinov2-base", variant="base")
-_resnet18 = partial(ResNetFeatures, "timm/resnet18.a1_in1k", depth=18)
-_resnet50 = partial(ResNetFeatures, "timm/resnet50.a1_in1k")
-_xclip = partial(XClip, "microsoft/xclip-base-patch32")
+_dino = partial(Dino, "facebook/dinov2-small", bfloat16=True)
+_dino_base = partial(Dino, "facebook/dinov2-base", variant="base", bfloat16=True)
+_resnet18 = partial(ResNetFeatures, "timm/resnet18.a1_in1k", depth=18, bfloat16=True)
+_resnet50 = partial(ResNetFeatures, "timm/resnet50.a1_in1k", bfloat16=True)
+_xclip = partial(XClip, "microsoft/xclip-base-patch32", bfloat16=True)
 
 _COPIES = 4
 # Short sides, in pixels.

@@ -107,8 +107,10 @@ def descriptor_key(descriptor: Descriptor) -> str:
     try:
         parts.append(inspect.getsource(sys.modules[type(descriptor).__module__]))
         if isinstance(descriptor, NetworkDescriptor):
+            from toolkit.modeling.cpu.onednn import has_bfloat16
+
             file = locate(descriptor.pretrained or "").stat()
-            parts.append((file.st_size, file.st_mtime_ns))
+            parts.append((file.st_size, file.st_mtime_ns, has_bfloat16()))  # Two CPUs may share a cache.
     except (OSError, TypeError, KeyError, WeightsError):  # Its code or its weights are in no file, so may be any.
         parts.append(os.urandom(16))
     return digest_of(*parts)
