@@ -86,7 +86,7 @@ $(VENV)/.development: pyproject.toml | $(BIN)/python
 	touch $@ $(VENV)/.product
 
 $(VENV)/.baselines: $(VENV)/.product
-	$(BIN)/python -m pip install -e ".[baselines,onnx]"
+	$(BIN)/python -m pip install -e ".[baselines,onnx,transformers]"
 	touch $@
 
 $(FLOORS)/.installed: pyproject.toml
