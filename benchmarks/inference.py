@@ -68,7 +68,7 @@ def exported(recipe: str, precision: str, data: Path, folder: Path) -> Path:
     from toolkit.modeling.weights.files import write_weights
     from toolkit.modeling.weights.state import state_arrays
 
-    if not (folder / f"{recipe}-{precision}" / "export").exists():
+    if not (folder / f"{recipe}-{precision}" / "export" / "model.onnx").exists():
         cfg = get_config(recipe, [f"output_dir={folder / f'{recipe}-{precision}'}", "MODEL.head.num_classes=2"])
         if not (weights := folder / f"{recipe}.pdparams").exists():
             model = build_model(cfg.MODEL)
@@ -118,7 +118,7 @@ def start_rows(table: Table, args: argparse.Namespace, recipe: str, data: Path, 
         if not table.wants(work := f"Start: {recipe}, {precision}, {clock}"):
             continue
         ours, theirs = exported(recipe, precision, data, args.folder), args.folder / f"{recipe}-earlier"
-        if not (theirs / "export").exists():
+        if not (theirs / "export" / "model.onnx").exists():
             words = [
                 "--export",
                 "--format",
