@@ -58,7 +58,9 @@ def test_a_new_run_moves_the_old_one_aside_and_leaves_other_files(tmp_path, capl
     ):
         assert run.state is None
     assert contents(tmp_path / "previous" / "001") == old
-    assert {name for name in contents(tmp_path) if not name.startswith("previous")} == {"config.yaml", *others}
+    in_service = {"export/reelkit_onnx.json", "export/EARLIER_MODEL.json"}
+    left = {name for name in contents(tmp_path) if not name.startswith("previous")}
+    assert left == {"config.yaml", *in_service, *others}
     assert str(tmp_path / "previous" / "001") in caplog.text
 
 
@@ -158,6 +160,13 @@ def test_the_history_stays_json_when_a_loss_is_not_finite(tmp_path):
     with RunFolder(described(run_config(tmp_path))) as run:
         run.log_epoch({"epoch": 1, "train_loss": float("nan")})
     assert (tmp_path / "metrics.jsonl").read_text() == '{"epoch": 1, "train_loss": null}\n'
+
+
+def test_resuming_keeps_a_summary_that_is_the_users_own(tmp_path):
+    finished_run(tmp_path)
+    (tmp_path / "summary.json").write_text(own := '{"weights": "70 kg"}')
+    with RunFolder(described(run_config(tmp_path)), resume=True):
+        assert (tmp_path / "previous/001/summary.json").read_text() == own
 
 
 def test_resuming_names_the_results_that_it_leaves_behind(tmp_path, caplog):

@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_va
 from toolkit.config.section import Section
 
 SPLITS = ("train", "valid", "test")
+VIDEO_FORMATS = {"VideoDataset", "SFVideoDataset", "FrameDataset", "MotionDataset"}
 VIEW_KEYS = ("num_ensemble_views", "num_spatial_crops")
 # Each split holds a copy of these, because `build_dataset` is given a split alone.
 # Some have other names there, which leaves `group`, `encoding` and the like free as arguments of a user's dataset.

@@ -5,7 +5,8 @@ import importlib
 import importlib.util
 import os
 import sys
-from pathlib import Path
+from collections.abc import Iterable
+from pathlib import Path, PureWindowsPath
 
 from toolkit.errors import ConfigError, ReelkitError
 
@@ -13,6 +14,14 @@ from toolkit.errors import ConfigError, ReelkitError
 def run_imports(names: object, where: str) -> list[str]:
     """Import each file or module once, and return the names under which they are found from any folder."""
     return [_run_import(str(name), where) for name in (names if isinstance(names, list) else [names]) if name]
+
+
+def moved_to(name: str, folders: Iterable[Path]) -> str:
+    """`name`, or if that file is gone, its namesake in the first of `folders` that has one."""
+    if not name.endswith(".py") or (os.path.isfile(name) and os.path.dirname(name)):
+        return name
+    namesakes = (folder / PureWindowsPath(name).name for folder in folders)
+    return next((str(file.resolve()) for file in namesakes if os.path.isfile(file)), name)
 
 
 def _run_import(name: str, where: str) -> str:

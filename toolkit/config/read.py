@@ -1,12 +1,14 @@
 """A config file, merged over the files that its `_base_` names."""
 
 import codecs
+import filecmp
 import logging
 import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from toolkit.config.imports import moved_to
 from toolkit.config.node import Config
 from toolkit.config.syntax import parse_yaml
 from toolkit.errors import ConfigError, suggest
@@ -14,6 +16,8 @@ from toolkit.registry import place
 
 log = logging.getLogger(__name__)
 
+CONFIG = "config.yaml"
+"""The config that a run writes into its folder."""
 MAX_BYTES = 4 * 2**20
 MAX_FILES = 32
 
@@ -51,12 +55,35 @@ def _read_with_bases(path: Path, chain: tuple[Path, ...], read: list[Path]) -> C
     for base in _names(own, "_base_"):
         base_path = _find(base, path.parent, f"{place(own, '_base_', '')}: ")
         inherited = _read_with_bases(base_path, (*chain, path.resolve()), read)
+        if run := _run_of(base_path, inherited):
+            _leave_alone(run, inherited, own, path)
         imports = [*inherited.get("imports", []), *imports]
         merged = merge(merged, inherited)
     own.pop("_base_", None)
     merged = merge(merged, own)
     merged["imports"] = list(dict.fromkeys(imports))
     return merged
+
+
+def _run_of(base: Path, cfg: Config) -> Path | None:
+    """The folder that `base` trains into, if a run wrote that file or the one that it is a copy of."""
+    if not isinstance(folder := cfg.get("output_dir"), str):
+        return None
+    originals = [Path(os.path.expanduser(folder), CONFIG), *([base] if base.name == CONFIG else [])]
+    with suppress(OSError, ValueError):
+        for file in (file for file in originals if file.is_file() and filecmp.cmp(base, file, shallow=False)):
+            if (file.parent / "metrics.jsonl").exists() or any(file.parent.glob("*.pd*")):
+                return Path(folder)
+    return None
+
+
+def _leave_alone(run: Path, inherited: Config, own: Config, path: Path) -> None:
+    """A config that builds on a run goes to a folder named after its own model, or else after its file."""
+    name = str(own.get("model_name") or path.stem)
+    folder = Path("output", name)
+    if folder.resolve() == run.expanduser().resolve():
+        folder = Path("output", f"{name}_next")
+    inherited.set_from(str(path), "output_dir", str(folder))
 
 
 def merge(base: Config, changes: Config) -> Config:
@@ -81,7 +108,7 @@ def _names(cfg: Config, key: str) -> list[str]:
 
 def _beside(config: Path, name: str) -> str:
     neighbour = config.parent / name
-    return str(neighbour.resolve()) if os.path.isfile(neighbour) else name
+    return str(neighbour.resolve()) if os.path.isfile(neighbour) else moved_to(name, [config.parent])
 
 
 def _text(path: Path) -> str:

@@ -37,6 +37,7 @@ class ConfigKeys(TrainingKeys):
     seed: int = Field(0, ge=0, lt=2**32)
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
     imports: list[str] = Field(default_factory=list)
+    private: bool | None = None
     compile_test: Literal["auto"] | bool = "auto"
     # A record of the commit of each Hugging Face model that the weights began from.
     hub_revisions: dict[str, str] | None = None

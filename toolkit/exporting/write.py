@@ -19,6 +19,7 @@ from PIL import Image
 
 from toolkit import __version__
 from toolkit.config.node import Config, with_values
+from toolkit.config.private import data_without_names
 from toolkit.config.write import stated
 from toolkit.errors import ConfigError, JobError, suggest
 from toolkit.exporting.child import convert_to_onnx, in_fresh_process
@@ -30,7 +31,10 @@ from toolkit.inference.runners import INPUT, Outputs, has_onednn
 from toolkit.loader.media.source import ArraySource
 from toolkit.modeling.contract import Classifier
 from toolkit.modeling.weights.locate import locate
+from toolkit.registry import PIPELINES
+from toolkit.runs.components import carry
 from toolkit.runs.description import Description, Location
+from toolkit.runs.displaced import retire
 from toolkit.runs.exports import FILES, ExportFile, Format, Input, Precision, checksums, description_name, is_export
 from toolkit.runs.lock import STAGING_PREFIX
 from toolkit.runtime.device import choose_device
@@ -87,8 +91,12 @@ def write_export(
 
     parts = parts_of(model, engine, inputs, pipeline.view_shape, batches)
     data = stated(cfg)["DATASET"] | {key: (description.trained_on or {}).get(key) for key in ("train", "held_out")}
+    data |= {"class_names": target.names, "label_list": None}
+    if private := cfg.get("private"):
+        data = data_without_names(data, description.stand_ins)
 
     with _staging(folder) as staged:
+        imports, components = carry(cfg.get("imports") or [], staged, f"components_{format}")
         under_onednn = [_write_graph(part, staged / part.folder, format, int8) for part in parts]
         quantisation = None
         if real and int8:
@@ -97,7 +105,7 @@ def write_export(
             quantisation = quantise(staged / parts[-1].folder / FILES["onnx"][0], parts[-1].engine_over, inputs, *real)
         graph = ExportFile(
             format=format,
-            model_name=cfg.model_name,
+            model_name="model" if private else cfg.model_name,
             reelkit_version=__version__,
             created=datetime.now(timezone.utc),
             sha256=checksums(staged, format, len(parts) > 1),
@@ -108,16 +116,25 @@ def write_export(
             onednn=all(under_onednn),
             layout=pipeline.inputs.to_dict(),
             steps=pipeline.describe(),
-            config=preprocessing.config,
+            config=preprocessing.config | {"imports": imports} | ({"private": True} if private else {}),
             class_names=engine.target.class_names,
-            trained_on=data | {"class_names": target.names, "label_list": None},
+            trained_on=data,
             calibration=description.calibration.stored(),
             multi_label=target.multi_label,
             hub_revisions=cfg.get("hub_revisions"),
             precision=precision,
             quantisation=quantisation,
+            provenance=description.provenance and description.provenance.stored(),
+            components=components,
+            own_ops=_names_own_op(preprocessing.config["PIPELINE"]),
         )
         _publish(staged, folder, graph)
+
+
+def _names_own_op(node: object) -> bool:
+    if isinstance(node, dict | list):
+        return any(map(_names_own_op, [*node, *node.values()] if isinstance(node, dict) else node))
+    return node in PIPELINES and not PIPELINES.is_built_in(node)
 
 
 def _write_graph(part: "Part", staged: Path, format: Format, for_int8: bool) -> bool:
@@ -219,12 +236,13 @@ def _staging(folder: Path) -> Iterator[Path]:
 
 
 def _publish(staged: Path, folder: Path, graph: ExportFile) -> None:
-    names = [*graph.sha256, description_name(graph.format)]
+    names = [*graph.sha256, *graph.components, description_name(graph.format)]
     (staged / names[-1]).write_text(json.dumps(graph.model_dump(), indent=2, default=datetime.isoformat), "utf-8")
     for name in names:
         with open(staged / name, "r+b") as file:
             os.fsync(file.fileno())
     with handling_stop_signals(StopRequest()):  # To stop between these would leave neither export whole.
         for name in names:
-            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             os.replace(staged / name, folder / name)
+        retire(folder, names)

@@ -15,11 +15,14 @@ from toolkit.report.cautions import cautions
 from toolkit.report.findings import Findings
 from toolkit.report.of_run import write_training_report
 from toolkit.runs.folder import RunFolder
+from toolkit.runs.provenance import Provenance
 from toolkit.runs.result import Result
 from toolkit.solver.binary import binary_losses
 from toolkit.solver.ridge import log_loss
 from toolkit.training.calibrating import calibrate
 from toolkit.training.event_tuning import OutOfFold, tune_out_of_fold
+from toolkit.training.finishing import finish
+from toolkit.training.noting import provenance_of
 from toolkit.training.thresholds import set_thresholds
 
 
@@ -41,6 +44,7 @@ def end_fit(
     unreadable: Sequence[Failure],
     findings: Findings | None = None,
     scored: OutOfFold = (),
+    provenance: Provenance | None = None,
     **more: Any,
 ) -> Result:
     """Write metrics.jsonl, the report and summary.json. The model has learned from `used` of the training samples."""
@@ -54,7 +58,8 @@ def end_fit(
     findings = findings and replace(findings, left_out=findings.left_out.under(chosen.target))
     tuned = tune_out_of_fold(folder.description.config, folder.description.target, train, scored)
     calibrate(folder, train, tuned.settings)
-    write_training_report(folder.description.config, train, evaluation, valid, unreadable=unreadable, findings=findings)
+    cfg = folder.description.config
+    write_training_report(cfg, train, evaluation, valid, unreadable=unreadable, findings=findings, folder=folder.work)
     judged = evaluation.predictions if evaluation else findings.left_out if findings else None
     result = folder.result(
         samples=count_samples(
@@ -73,5 +78,5 @@ def end_fit(
         example=(valid or train).path(0),
         **more,
     )
-    result.write_summary()
-    return result
+    provenance = provenance or provenance_of(cfg, train.samples)
+    return finish(folder, result, provenance, valid, evaluation)

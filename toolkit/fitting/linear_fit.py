@@ -31,6 +31,7 @@ from toolkit.runs.result import Result
 from toolkit.runtime.log import printable
 from toolkit.solver.ridge import Choice, fit_classifier, in_turns
 from toolkit.target import Target
+from toolkit.training.noting import provenance_of
 from toolkit.training.thresholds import check_alarms
 
 log = logging.getLogger(__name__)
@@ -72,7 +73,10 @@ def fit_last_layer(
         folder.checkpoints.save_best(state_arrays(model), epoch=1)
         evaluation = evaluate(engine, cfg, valid, split="valid") if valid else None
         used, failures = len(passes[0].by_sample), passes[0].failures
-        return end_fit(folder, (train, valid), evaluation, row, started=started, used=used, unreadable=failures)
+        splits, source = (train, valid), provenance_of(cfg, train.samples, weights)
+        return end_fit(
+            folder, splits, evaluation, row, started=started, used=used, unreadable=failures, provenance=source
+        )
 
 
 def _starting_model(cfg: Config, weights: Location | None) -> Classifier:

@@ -18,11 +18,12 @@ from toolkit.inference.text_classes import require_a_choice, states_texts
 from toolkit.modeling.hub.model import is_hub_model, open_hub_model
 from toolkit.modeling.weights.locate import locate
 from toolkit.runs.as_trained import as_trained
+from toolkit.runs.components import carried_in, near
 from toolkit.runs.description import Description, Location
-from toolkit.runs.exports import is_export, open_export
+from toolkit.runs.exports import describe, is_export, open_export, run_of
 from toolkit.runtime.files import cache_home
 
-_ALWAYS_OPEN = {"imports", "seed", "log_level", "output_dir", "METRIC", "ALARMS"}
+_ALWAYS_OPEN = {"imports", "seed", "log_level", "output_dir", "METRIC", "ALARMS", "private"}
 
 
 def model_config(
@@ -47,8 +48,10 @@ def model_config(
     if not description.config:
         raise WeightsError(f"{weights} carries no config. Give one with -c.")
     cfg = description.config
-    untrusted = None if trust_imports else cfg.pop("imports", None)
-    cfg = _overridden(cfg, overrides, locate(weights), reads_data)
+    untrusted, file = None if trust_imports else cfg.pop("imports", None), locate(weights)
+    if cfg.get("imports"):
+        cfg.imports = near(file.parent, cfg.imports)
+    cfg = _overridden(cfg, overrides, file, reads_data)
     if untrusted and "imports" not in cfg:
         raise ConfigError(f"{_asks(weights, untrusted)}; or give your own config with -c.")
     return checked(cfg)
@@ -76,9 +79,10 @@ def _reads_no_text(weights: Location) -> ConfigError:
 def _export_config(path: Path, overrides: Iterable[str] | None, trusted: bool, reads_data: bool) -> Config:
     """The graph holds a user's layers, so the stored imports matter only for an op or a dataset of theirs."""
     folder, graph = open_export(path)
-    cfg = graph.description(with_data=reads_data).config
-    stored_imports, known = cfg.pop("imports", None), cfg.keys() | _ALWAYS_OPEN
-    cfg = _overridden(cfg, overrides, Path(os.path.abspath(folder)), reads_data)
+    cfg = (describe(path) if reads_data else graph.description(with_data=False)).config
+    cfg.pop("imports", None)
+    stored_imports, known = graph.config.get("imports"), cfg.keys() | _ALWAYS_OPEN
+    cfg = _overridden(cfg, overrides, run_of(folder) / Path(os.path.abspath(folder)).name, reads_data)
     if unknown := sorted(cfg.keys() - known):
         raise ConfigError(f"{path} is an export, which has no {unknown[0]} to override. Change it and export again.")
 
@@ -88,6 +92,8 @@ def _export_config(path: Path, overrides: Iterable[str] | None, trusted: bool, r
         return checked(Config(cfg, MODEL={})) if reads_data else cfg
 
     try:
+        if graph.own_ops and "imports" not in cfg:
+            raise ConfigError("PIPELINE.test has an op that is not Reelkit's own.")
         return importing(cfg.get("imports"), "imports")
     except ConfigError as error:
         if not stored_imports or "imports" in cfg:
@@ -95,7 +101,7 @@ def _export_config(path: Path, overrides: Iterable[str] | None, trusted: bool, r
         if not trusted:
             remedy = "or name your own copy with -o imports=[FILE]."
             raise ConfigError(f"{error}\n{_asks(path, stored_imports)}; {remedy}") from error
-    return importing(stored_imports, f"{path}, imports")
+    return importing(carried_in(folder, stored_imports, graph.components), f"{path}, imports")
 
 
 def _overridden(stored: Config, overrides: Iterable[str] | None, model: Path, reads_data: bool) -> Config:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from toolkit.config.classes import with_class_count
-from toolkit.config.data_keys import READING_KEYS, SPLITS, VIEW_KEYS
+from toolkit.config.data_keys import READING_KEYS, SPLITS, VIDEO_FORMATS, VIEW_KEYS
 from toolkit.config.node import Config, copied
 from toolkit.config.resolve import checked
 from toolkit.errors import ConfigError, DataError
@@ -18,8 +18,6 @@ from toolkit.loader.sources.layout import find_splits, place_of
 from toolkit.loader.sources.media_kind import mostly_images
 from toolkit.loader.sources.names import canonical
 
-_VIDEO_FORMATS = {"VideoDataset", "SFVideoDataset", "FrameDataset", "MotionDataset"}
-
 
 def with_data(
     cfg: Config,
@@ -29,8 +27,12 @@ def with_data(
     gaps: str | None = None,
     trained_on: Mapping[str, Any] | None = None,
     training: bool = True,
+    any_classes: bool = False,
 ) -> Config:
-    """Class ids and a held-out split are reused from `trained_on`, an earlier run's DATASET, or else from `cfg`."""
+    """Class ids and a held-out split are reused from `trained_on`, an earlier run's DATASET, or else from `cfg`.
+
+    With `any_classes`, a test takes classes that are not known too, and numbers them last.
+    """
     earlier = {**cfg.DATASET, **(trained_on or {})}
     known_classes = earlier.get("class_names") or (() if training else listed_names(cfg.DATASET))
     if not training:
@@ -65,6 +67,7 @@ def with_data(
         known_held_out=earlier.get("held_out") or (),
         trained=trained_on is not None,
         known_root=known_root,
+        any_classes=any_classes,
         listed_classes=(cfg.DATASET.get("class_names") or listed_names(cfg.DATASET)) if has_tables else (),
     )
     if gaps and not splits.has_ranges:
@@ -95,7 +98,7 @@ def _absolute(path: str | os.PathLike[str]) -> Path:
 
 def _takes_images(cfg: Config) -> bool:
     sources = [cfg.DATASET.get(split) or {} for split in SPLITS]
-    if any(source.get("format") in _VIDEO_FORMATS or source.get("images") is False for source in sources):
+    if any(source.get("format") in VIDEO_FORMATS or source.get("images") is False for source in sources):
         return False
     for split in reversed(SPLITS):
         if stages := (cfg.get("PIPELINE") or {}).get(split):

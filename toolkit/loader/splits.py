@@ -9,6 +9,7 @@ from typing import Any
 from toolkit.config.classes import class_count, class_count_key
 from toolkit.config.data_keys import SPLITS
 from toolkit.config.node import Config
+from toolkit.config.private import names_no_samples
 from toolkit.config.resolve import shared_with_splits, sharing
 from toolkit.errors import ConfigError, DataError
 from toolkit.loader.batch import Failure
@@ -52,6 +53,8 @@ def stated_names(cfg: Config) -> tuple[list[str], str]:
 def open_split(cfg: Config, split: str, target: Target | None = None, held_out: list[str] | None = None) -> Dataset:
     """`target` and `held_out` are what the run has found out, and stand in for the config's."""
     source, stages = cfg.DATASET.get(split), stages_of(cfg, split)
+    if cfg.get("private") and split == "test" and names_no_samples(source):
+        raise ConfigError("A private model does not record where its data is. Give the samples with --data.")
     if not source or stages is None:
         raise ConfigError(_missing(cfg, split, "PIPELINE" if source else "DATASET"))
     dataset = open_section(cfg, sharing(source, {"held_out": held_out} if held_out else {}), stages, split, target)

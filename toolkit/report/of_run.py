@@ -62,9 +62,10 @@ def write_training_report(
     *,
     unreadable: Sequence[Failure] = (),
     findings: Findings | None = None,
+    folder: Path | None = None,
 ) -> None:
     """`evaluation` is that of the best weights on `valid_dataset`. `unreadable` holds the skipped training samples."""
-    folder = Path(cfg.output_dir)
+    folder = folder or Path(cfg.output_dir)
     history, failures = read_history(folder), evaluation.failures if evaluation else []
     predictions = evaluation.predictions if evaluation else findings.left_out if findings else None
     standing = Standing(
@@ -101,7 +102,7 @@ def write_training_report(
     if findings and findings.judged:
         parts.append(partial(suspects_part, train, findings))
     parts.append(partial(_examples, train, cfg.seed))
-    subtitle = f"{network_in_words(cfg.MODEL)} · {folder}"
+    subtitle = f"{network_in_words(cfg.MODEL)} · {cfg.output_dir}"
     try:
         write_page(folder / "report.html", f"{cfg.model_name}: training report", subtitle, parts)
     except OSError as error:  # The weights are saved, and the run must not fail over their report.

@@ -12,11 +12,20 @@ from toolkit.runs.exports import describe
 
 
 def as_trained(cfg: Config, weights: Location | None, resume: bool = False) -> Config:
-    """`cfg` with the sampling of `weights`, or under `resume` with that of the run in its output folder."""
-    if not uses_pyav(cfg):
+    """`cfg` with the sampling and the privacy of `weights`, or under `resume` of the run in its output folder."""
+    if (stored := _stored(cfg, weights, resume)) is None:
         return cfg
+    if stored.get("private") and "private" not in cfg:
+        cfg = cfg.copy()
+        cfg.private = True
+    return sampling_as_in(cfg, stored) if uses_pyav(cfg) else cfg
+
+
+def _stored(cfg: Config, weights: Location | None, resume: bool) -> Config | None:
     for saved in reversed(saved_files(Path(cfg.output_dir), cfg.model_name, STATE) if resume else []):
         with suppress(WeightsError):  # Resuming passes over a damaged checkpoint too.
             if stored := describe(saved.path).config:
-                return sampling_as_in(cfg, stored)
-    return sampling_as_in(cfg, describe(weights).config) if weights else cfg
+                return stored
+    with suppress(WeightsError):  # Loading them reports it, unless a resumed run has no use for them.
+        return describe(weights).config if weights else None
+    return None

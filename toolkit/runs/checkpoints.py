@@ -15,6 +15,7 @@ from toolkit.errors import ConfigError, JobError, WeightsError
 from toolkit.modeling.weights.files import NewerFormatError, read_arrays, read_metadata, write_weights
 from toolkit.runs.description import Description
 from toolkit.runs.paddlevideo_state import read_paddlevideo_state
+from toolkit.runs.provenance import Provenance
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,8 @@ class TrainingState:
     optimizer: Arrays
     extra_arrays: Arrays = field(default_factory=dict)
     extra: dict[str, Any] = field(default_factory=dict)
+    provenance: Provenance | None = None
+    """Of a state that was read."""
 
 
 class Saved(NamedTuple):
@@ -56,9 +59,9 @@ def saved_files(folder: Path, model_name: str, *suffixes: str) -> list[Saved]:
 
 
 class Checkpoints:
-    def __init__(self, description: Description) -> None:
+    def __init__(self, description: Description, folder: Path | None = None) -> None:
         self._description, self._cfg = description, (cfg := description.config)
-        self._folder = Path(cfg.output_dir)
+        self._folder = folder or Path(cfg.output_dir)
         self.best_path = self._folder / f"{cfg.model_name}_best{WEIGHTS}"
 
     def epoch_path(self, epoch: int, suffix: str = WEIGHTS) -> Path:
@@ -74,7 +77,12 @@ class Checkpoints:
         """Write the state, and only then delete the checkpoints that it makes needless."""
         path = self.epoch_path(state.epoch, f"_step_{state.step:07d}{STATE}" if state.step else STATE)
         arrays = {f"{group}:{key}": array for group in _GROUPS for key, array in vars(state)[group].items()}
-        progress = {"version": STATE_VERSION, "step": state.step, "best": state.best, "extra": state.extra}
+        extra = dict(state.extra)
+        if self._cfg.get("private"):
+            extra["unreadable"] = [
+                (row[0], f"sample {row[0] + 1}", "unreadable") for row in extra.get("unreadable", ())
+            ]
+        progress = {"version": STATE_VERSION, "step": state.step, "best": state.best, "extra": extra}
         self._write(path, arrays, epoch=state.epoch, state=progress)
         self._prune()
 
@@ -136,7 +144,8 @@ class Checkpoints:
             group, _, key = name.partition(":")
             groups[group][key] = array
         self._require_same_model(path, metadata)
-        return TrainingState(metadata["epoch"], progress["step"], progress["best"], extra=progress["extra"], **groups)
+        more = {"extra": progress["extra"], "provenance": Provenance.read(metadata.get("provenance")), **groups}
+        return TrainingState(metadata["epoch"], progress["step"], progress["best"], **more)
 
     def _require_same_model(self, path: Path, metadata: Mapping[str, Any]) -> None:
         changes = [

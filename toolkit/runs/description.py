@@ -3,17 +3,21 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from toolkit.config.classes import class_count, with_class_count
 from toolkit.config.data_keys import SPLITS
-from toolkit.config.node import Config, copied, with_values
+from toolkit.config.node import Config, copied, plain, with_values
+from toolkit.config.private import without_names
+from toolkit.config.read import CONFIG, read_config
 from toolkit.config.sampling import WHEN_NOT_STORED, state_sampling
 from toolkit.config.write import stated
-from toolkit.errors import WeightsError
+from toolkit.errors import ConfigError, WeightsError
 from toolkit.modeling.weights.files import read_metadata
 from toolkit.modeling.weights.locate import hub_revisions, locate
 from toolkit.runs.calibration import Calibration
+from toolkit.runs.provenance import Provenance
 from toolkit.target import Target
 
 Location = str | os.PathLike[str]
@@ -32,6 +36,7 @@ class Description:
     config: Config
     target: Target
     calibration: Calibration = field(default_factory=Calibration)
+    provenance: Provenance | None = None
 
     @classmethod
     def of_run(cls, cfg: Config, target: Target, found: Mapping[str, Any] | None = None) -> "Description":
@@ -50,7 +55,8 @@ class Description:
 
     @classmethod
     def of_weights(cls, weights: Location) -> "Description":
-        return cls.from_metadata(read_metadata(locate(weights)) or {})
+        file = locate(weights)
+        return cls.from_metadata(read_metadata(file) or {}).at_home_in(file.parent)
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, Any]) -> "Description":
@@ -65,13 +71,40 @@ class Description:
         calibration = Calibration.read(metadata.get("calibration"))
         target = Target.of(metadata.get("class_names"), multi_label=metadata.get("multi_label") is True)
         target = replace(target, thresholds=calibration.thresholds, alarms=calibration.alarms)
-        return cls(with_values(config, "pretrained", lambda _: None), target, calibration)
+        provenance = Provenance.read(metadata.get("provenance"))
+        return cls(with_values(config, "pretrained", lambda _: None), target, calibration, provenance)
+
+    def at_home_in(self, run: Path) -> "Description":
+        """A private model in its own run's folder has its data and its imports from the config.yaml there."""
+        if not (self.config.get("private") and (run / CONFIG).is_file()):
+            return self
+        try:
+            own, local = self.config, Description.from_metadata({"config": read_config(run / CONFIG)}).config
+        except ConfigError:  # It is another program's file.
+            return self
+        data = local.get("DATASET") or {}
+        if data.get("class_names") not in (None, self.target.names):
+            return self
+        places = {key: data[key] for key in (*SPLITS, "group", "annotations") if key in data}
+        known = {key: local[key] for key in ("model_name", "imports") if local.get(key)}
+        return replace(self, config=Config(own, DATASET=Config(own.get("DATASET") or {}, **places), **known))
+
+    @property
+    def stand_ins(self) -> list[str]:
+        """For the paths in DATASET.held_out."""
+        if self.provenance:
+            return self.provenance.held_out
+        from toolkit.loader.sources.fingerprints import concealed
+
+        return concealed(None, (self.config.get("DATASET") or {}).get("held_out") or [])
 
     def metadata(self) -> dict[str, Any]:
+        config = stated(self.config)
         return {
-            "config": stated(self.config),
+            "config": plain(without_names(config, self.stand_ins)) if config.get("private") else config,
             "class_names": self.target.names,
             "calibration": self.calibration.stored(),
+            **({"provenance": self.provenance.stored()} if self.provenance else {}),
             **({"multi_label": True} if self.target.multi_label else {}),
         }
 
@@ -118,7 +151,8 @@ class Description:
 
         stored = self.trained_on or {}
         roots = {place_of(data.get("train")) for data in (stored, cfg.DATASET)}
-        return stored.get("held_out") if cfg.DATASET.get("held_out") and len(roots) == 1 else None
+        is_own = len(roots) == 1 or (self.config.get("private") and not stored.get("train"))
+        return stored.get("held_out") if cfg.DATASET.get("held_out") and is_own else None
 
 
 def _harmless(section: object) -> Config:

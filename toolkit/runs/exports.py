@@ -12,8 +12,11 @@ from pydantic import AwareDatetime, BaseModel, PositiveInt, ValidationError
 from toolkit.config.data_keys import VIEW_KEYS
 from toolkit.errors import ConfigError, WeightsError
 from toolkit.modeling.weights.hub_files import SHARD_INDEX, weights_in
+from toolkit.modeling.weights.run_folders import is_run_folder
 from toolkit.runs.description import Description, Location
+from toolkit.runs.displaced import earlier_run_of
 from toolkit.runtime.files import sha256_of
+from toolkit.runtime.log import say_once
 
 Format = Literal["paddle", "onnx"]
 Precision = Literal["float32", "int8"]
@@ -84,6 +87,11 @@ class ExportFile(BaseModel, protected_namespaces=()):
     """Whether the networks that see single moments are a second graph, in `MOMENTS_FOLDER`."""
     precision: Precision = "float32"
     quantisation: Quantisation | None = None
+    provenance: dict[str, Any] | None = None
+    components: dict[str, str] = {}
+    """The checksum of each of the user's Python files that the export carries."""
+    own_ops: bool = False
+    """Whether the pipeline names an op from those files, which may bear a built-in's name."""
 
     def model_post_init(self, _: object) -> None:
         if self.multi_label or self.quantisation:
@@ -97,6 +105,7 @@ class ExportFile(BaseModel, protected_namespaces=()):
         """`with_data` gives the training's splits, with the seed and the views under which the export is served."""
         config = {**self.config, "model_name": self.model_name}
         facts = {"class_names": self.class_names, "calibration": self.calibration, "multi_label": self.multi_label}
+        facts["provenance"] = self.provenance
         served = Description.from_metadata({"config": config, **facts})
         if not with_data:
             return served
@@ -110,8 +119,15 @@ class ExportFile(BaseModel, protected_namespaces=()):
 def describe(weights: Location) -> Description:
     """What a weight file or an export says of its model."""
     if is_export(weights):
-        return open_export(Path(weights))[1].description(with_data=True)
+        folder, graph = open_export(Path(weights))
+        return graph.description(with_data=True).at_home_in(run_of(folder))
     return Description.of_weights(weights)
+
+
+def run_of(export: Path) -> Path:
+    """The folder of the run that it was made from, if it has not been taken out of that."""
+    export = Path(os.path.abspath(export))
+    return earlier_run_of(export) or export.parent
 
 
 def can_run(format: Format) -> bool:
@@ -129,7 +145,7 @@ def checksums(folder: Path, format: Format, moments_graph: bool = False) -> dict
 
 def is_export(path: Location) -> bool:
     if os.path.isdir(path):
-        return not weights_in(Path(path))  # Such a folder holds weights from the hub.
+        return not (weights_in(Path(path)) or is_run_folder(Path(path)))
     return (
         os.path.isfile(path)
         and Path(path).suffix in (".onnx", ".json", ".pdiparams")
@@ -148,6 +164,8 @@ def open_export(path: Path) -> tuple[Path, ExportFile]:
             f"{path} is not an export: {' or '.join(map(description_name, named or FILES))} must be in its folder. "
             "Give a .pdparams file, or the whole export/ folder that --export wrote."
         )
+    if earlier := earlier_run_of(Path(os.path.abspath(folder))):
+        say_once(f"{folder} is the export of the model in {earlier}, and not of the newest. --export replaces it.")
     chosen = max(found, key=_preference)
     if not can_run(chosen.format):
         raise ConfigError(f"{path} needs a runtime that is not installed: pip install {_PACKAGES[chosen.format]}")

@@ -13,28 +13,31 @@ from pathlib import Path
 from typing import Any
 
 from toolkit.config.node import with_values
-from toolkit.config.read import read_config
+from toolkit.config.read import CONFIG, read_config
 from toolkit.config.write import write_config
 from toolkit.errors import JobError, ReelkitError
 from toolkit.modeling.weights.files import amend_metadata
 from toolkit.runs.calibration import Calibration
 from toolkit.runs.checkpoints import PADDLEVIDEO_STATE, STATE, WEIGHTS, Checkpoints, TrainingState, saved_files
 from toolkit.runs.description import Description
-from toolkit.runs.exports import FILES, description_name
-from toolkit.runs.lock import holding
-from toolkit.runs.result import SUMMARY, Result, repoint_summary
-from toolkit.runs.tested import TEST_RESULTS
+from toolkit.runs.displaced import leave_in_service
+from toolkit.runs.lock import STAGING_PREFIX, holding
+from toolkit.runs.provenance import Provenance
+from toolkit.runs.result import SUMMARY, Result, read_summary, repoint_summary
+from toolkit.runs.tested import COMPARISON_RESULTS, TEST_RESULTS
 from toolkit.runtime.files import atomic_write
+from toolkit.runtime.signals import StopRequest, handling_stop_signals
 
 log = logging.getLogger(__name__)
 
-_CONFIG, _HISTORY = "config.yaml", "metrics.jsonl"
+_HISTORY, ANSWERS = "metrics.jsonl", "validation.npz"
 # Narrow patterns, because a user's own files may share these folders.
 _RESULTS = (
     "report.html",
     SUMMARY,
     *TEST_RESULTS,
-    *(f"export/{name}" for kind, names in FILES.items() for name in (*names, description_name(kind))),
+    *COMPARISON_RESULTS,
+    ANSWERS,
     "debug/epoch_*_step_*.npz",
     "profile/*.paddle_trace.json",
     "tensorboard/events.out.tfevents.*",
@@ -42,12 +45,17 @@ _RESULTS = (
 
 
 class RunFolder:
-    """Entering takes the lock and readies the folder. `state` is then where to go on from, or None for a new run."""
+    """Entering takes the lock and readies the folder. `state` is then where to go on from, or None for a new run.
+
+    A fit cannot be resumed, so it works in a hidden folder, and the earlier run stays whole until `finish`.
+    """
 
     def __init__(self, description: Description, resume: bool = False) -> None:
         self.description, cfg = description, description.config
         self.path = Path(cfg.output_dir)
+        self.work = self.path / f"{STAGING_PREFIX}fit" if "LINEAR_FIT" in cfg else self.path
         self.state: TrainingState | None = None
+        self.displaced: Path | None = None
         self._cfg = cfg
         self._resume = resume or bool(cfg.get("resume_epoch"))
         self._moved: dict[Path, Path] = {}
@@ -55,7 +63,11 @@ class RunFolder:
     def __enter__(self) -> "RunFolder":
         with ExitStack() as stack:
             stack.enter_context(holding(self.path))
-            self._prepare()
+            if self.work == self.path:
+                self._prepare()
+            else:
+                self.work.mkdir()
+                stack.callback(shutil.rmtree, self.work, ignore_errors=True)
             self._lock = stack.pop_all()
         return self
 
@@ -64,29 +76,44 @@ class RunFolder:
 
     @property
     def checkpoints(self) -> Checkpoints:
-        return Checkpoints(self.description)
+        return Checkpoints(self.description, self.work)
 
     def describe(self, description: Description) -> None:
         """Write config.yaml. `pretrained:` follows weights that were moved aside, so that it repeats the run."""
         network = with_values(description.config.MODEL, "pretrained", self._follow)
-        self.description = Description.of_run(description.config, description.target, {"MODEL": network})
-        write_config(self.description.config, self.path / _CONFIG)
+        config = Description.of_run(description.config, description.target, {"MODEL": network}).config
+        self.description = replace(description, config=config)
+        write_config(config, self.work / CONFIG)
 
     def keep_calibration(self, calibration: Calibration) -> None:
         self.description = replace(self.description, calibration=calibration)
         if (best := self.checkpoints.best_path).exists():
             amend_metadata(best, {"calibration": calibration.stored()})
 
+    def finish(self, provenance: Provenance) -> None:
+        """`provenance` has the scores, which mark the best weights as those of a finished run."""
+        self.description = replace(self.description, provenance=provenance)
+        if (best := self.checkpoints.best_path).exists():
+            amend_metadata(best, self.description.metadata())
+        if self.work == self.path:
+            return
+        with handling_stop_signals(StopRequest()):  # To stop here would leave neither run whole.
+            self._displace()
+            self.describe(self.description)
+            for file in sorted(self.work.iterdir(), key=lambda file: file != best):
+                os.replace(file, self.path / file.name)
+            self.work = self.path
+
     def result(self, **findings: Any) -> Result:
         findings.setdefault("recipe", network_in_words(self._cfg.MODEL))
-        weights, report = self.checkpoints.best_path, self.path / "report.html"
-        return Result(weights=weights, report=report, config=self.path / _CONFIG, **findings)
+        weights, report = self.path / self.checkpoints.best_path.name, self.path / "report.html"
+        return Result(weights=weights, report=report, config=self.path / CONFIG, **findings)
 
     def log_epoch(self, row: Mapping[str, Any]) -> None:
         # JSON has no NaN.
         values = {key: None if isinstance(v, float) and not math.isfinite(v) else v for key, v in row.items()}
         try:
-            self._write_history([*read_history(self.path), values])
+            self._write_history([*read_history(self.work), values])
         except OSError as error:
             raise JobError(
                 f"Could not write {self.path / _HISTORY}: {error.strerror}. Make room, then continue with --resume."
@@ -121,7 +148,7 @@ class RunFolder:
         self.state = checkpoints.newest() if self._resume else None
         if self.state is not None:
             self.rewind(self.state.epoch, self.state.step)
-            (self.path / SUMMARY).unlink(missing_ok=True)  # It stands for a finished run.
+            self._reopen(self.state.provenance)
             if older := [f"{name}/" for name in ("test", "export") if any(self.path.glob(f"{name}/*.json"))]:
                 log.warning("%s will not follow the resumed training. Make them again after it.", " and ".join(older))
             if self.state.best is None and checkpoints.best_path.exists():
@@ -129,11 +156,25 @@ class RunFolder:
                 aside = self._new_aside_folder()
                 shutil.copy2(checkpoints.best_path, aside)
                 log.info("Kept a copy of %s in %s.", checkpoints.best_path.name, aside)
-        elif earlier := self._earlier_run():
-            aside = self._move_aside(earlier, "an earlier run's files")
-            with suppress(FileNotFoundError, ValueError, LookupError, TypeError):  # It is absent, or the user's own.
-                repoint_summary(aside)
+        else:
+            self._displace()
         self.describe(self.description)
+
+    def _reopen(self, so_far: Provenance | None) -> None:
+        """Remove what stands for a finished run. The resumed model has also learned what it had until now."""
+        if (self.path / SUMMARY).exists() and read_summary(self.path) is None:
+            self._move_aside([self.path / SUMMARY], f"your own {SUMMARY}, which the run would overwrite,")
+        for name in (SUMMARY, ANSWERS):
+            (self.path / name).unlink(missing_ok=True)
+        if so_far and (own := self.description.provenance):
+            both = own.after(so_far).model_copy(update={"earlier_samples": so_far.earlier_samples})
+            self.description = replace(self.description, provenance=both)
+
+    def _displace(self) -> None:
+        if earlier := self._earlier_run():
+            self.displaced = self._move_aside(earlier, "an earlier run's files")
+            repoint_summary(self.displaced)
+            leave_in_service(self.path / "export", self.displaced)
 
     def _earlier_run(self) -> list[Path]:
         files = [self.path / _HISTORY]
@@ -142,11 +183,11 @@ class RunFolder:
             files += [saved.path for saved in saved_files(self.path, name, WEIGHTS, STATE, PADDLEVIDEO_STATE)]
         files += [path for pattern in _RESULTS for path in self.path.glob(pattern)]
         # The config goes last, because it names the other files.
-        return [path for path in [*files, self.path / _CONFIG] if path.exists()]
+        return [path for path in [*files, self.path / CONFIG] if path.exists()]
 
     def _earlier_model_name(self) -> str:
         with suppress(ReelkitError):
-            if (self.path / _CONFIG).is_file() and (name := read_config(self.path / _CONFIG).get("model_name")):
+            if (self.path / CONFIG).is_file() and (name := read_config(self.path / CONFIG).get("model_name")):
                 return Path(str(name)).name
         return str(self._cfg.model_name)
 
@@ -171,7 +212,7 @@ class RunFolder:
         return aside
 
     def _write_history(self, rows: Iterable[Mapping[str, Any]]) -> None:
-        with atomic_write(self.path / _HISTORY, "w") as file:
+        with atomic_write(self.work / _HISTORY, "w") as file:
             file.writelines(json.dumps(row) + "\n" for row in rows)
 
 

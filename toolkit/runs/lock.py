@@ -32,7 +32,7 @@ def holding(folder: Path) -> Iterator[None]:
     try:
         for file in folder.glob(f".*.{'[0-9a-f]' * 8}{PARTIAL_SUFFIX}"):
             file.unlink()
-        for staged in folder.glob(f"export/{STAGING_PREFIX}*"):
+        for staged in [*folder.glob(f"export/{STAGING_PREFIX}*"), *folder.glob(f"{STAGING_PREFIX}fit")]:
             shutil.rmtree(staged, ignore_errors=True)
         yield
     finally:

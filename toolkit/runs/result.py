@@ -1,7 +1,9 @@
 """What a finished run gives back, and keeps in `summary.json`."""
 
 import json
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -43,6 +45,15 @@ class Result:
     example: str = ""
     cautions: Sequence[str] = ()
 
+    def scores(self) -> dict[str, dict[str, float | None]]:
+        """The single numbers, which travel with the model."""
+        parts = {"validation": self.validation, "estimate": self.estimate, "events": self.events}
+        return {
+            part: {key: float(n) for key, n in figures.items() if isinstance(n, int | float) and math.isfinite(n)}
+            for part, figures in parts.items()
+            if figures
+        }
+
     def write_summary(self) -> None:
         values = {"version": SUMMARY_VERSION, "weights": str(self.weights.absolute()), "recipe": self.recipe}
         values |= {"samples": self.samples, "validation": self.validation, "cautions": list(self.cautions)}
@@ -51,10 +62,23 @@ class Result:
         _write(self.config.with_name(SUMMARY), values | ({"estimate": self.estimate} if self.estimate else {}))
 
 
+def read_summary(folder: Path) -> dict[str, Any] | None:
+    """None if there is none, or if the file of that name is the user's own."""
+    with suppress(OSError, ValueError):
+        values = json.loads((folder / SUMMARY).read_bytes())
+        if (
+            isinstance(values, dict)
+            and {"version", "recipe"} <= values.keys()
+            and isinstance(values.get("weights"), str)
+        ):
+            return values
+    return None
+
+
 def repoint_summary(folder: Path) -> None:
     """After a run has moved to `folder`, its summary must not name the weights that take their place."""
-    values = json.loads((folder / SUMMARY).read_bytes())
-    _write(folder / SUMMARY, values | {"weights": str(folder.absolute() / Path(values["weights"]).name)})
+    if values := read_summary(folder):
+        _write(folder / SUMMARY, values | {"weights": str(folder.absolute() / Path(values["weights"]).name)})
 
 
 def _write(path: Path, values: dict[str, Any]) -> None:

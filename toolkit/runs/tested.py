@@ -13,6 +13,7 @@ TEST_RESULTS = (
     "test/submission.csv",
     "test/probabilities.csv",
 )
+COMPARISON_RESULTS = ("comparison/report.html", "comparison/comparison.json", "comparison/samples.csv")
 
 
 def earlier_runs(run: Path) -> set[Path]:

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import sys
+from functools import lru_cache
 from typing import TextIO
 
 from toolkit.runtime.ranks import rank
@@ -14,6 +15,12 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069
 def printable(text: object) -> str:
     """One line in which a path or a class name cannot steer the terminal or forge another line."""
     return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], str(text))
+
+
+@lru_cache(maxsize=256)
+def say_once(message: str, level: int = logging.WARNING) -> None:
+    """A command opens its data and its model several times."""
+    logging.getLogger(__name__).log(level, "%s", message)
 
 
 def printable_lines(text: object) -> str:

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 from toolkit.config.node import Config
@@ -16,9 +17,11 @@ from toolkit.training.calibrating import calibrate
 from toolkit.training.debug import Inspector
 from toolkit.training.epochs import Epochs, open_loader, open_training_set
 from toolkit.training.event_tuning import Tuned, spare_recordings, tune, tune_on_spared
+from toolkit.training.finishing import finish
 from toolkit.training.learner import Learner, starting_model
 from toolkit.training.loop import Loop
 from toolkit.training.monitor import Monitor
+from toolkit.training.noting import provenance_of
 from toolkit.training.options import Options
 from toolkit.training.parallel import choose_strategy
 from toolkit.training.planning import Plans
@@ -43,7 +46,8 @@ def run_training(cfg: Config, options: Options, plans: Plans, group: int, device
     valid = open_split(cfg, "valid", target) if options.validate else None
     train, spared = spare_recordings(cfg, open_training_set(cfg, target, options.train_dali), valid)
     check_alarms(cfg, target, train, holds_out=valid is not None or spared is not None)
-    records = Records(Description.of_run(cfg, target), options.resume)
+    provenance = provenance_of(cfg, train.samples, None if resuming else options.weights)
+    records = Records(replace(Description.of_run(cfg, target), provenance=provenance), options.resume)
     with closing(open_loader(cfg, train, options.train_dali)) as loader, records:
         state = records.open()
         if resuming and state is None:  # Every checkpoint was damaged.
@@ -114,6 +118,5 @@ def _conclude(loop: Loop, spared: Samples | None) -> Result:
         events=tuned.figures,
         thresholds=chosen.figures,
     )
-    if records.writes:
-        result.write_summary()
-    return result
+    provenance = records.folder.description.provenance
+    return finish(records.folder, result, provenance, valid, evaluation) if records.writes and provenance else result

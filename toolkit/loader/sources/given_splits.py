@@ -9,6 +9,7 @@ from typing import Any
 
 from toolkit.errors import DataError, UnknownClass, suggest
 from toolkit.loader.sources.class_folders import FolderDataset
+from toolkit.loader.sources.fingerprints import revealed
 from toolkit.loader.sources.given_readers import needs_background, open_splits
 from toolkit.loader.sources.groups import groups_of, point_out_groups
 from toolkit.loader.sources.held_out import hold_out, hold_out_groups, joined
@@ -40,6 +41,7 @@ class GivenSplits:
     trained: bool = False
     known_root: str | None = None
     listed_classes: Sequence[str] = ()
+    any_classes: bool = False
 
     def sources(self) -> dict[str, Section]:
         """A DATASET section for each split."""
@@ -68,6 +70,8 @@ class GivenSplits:
                 "If the model numbers its classes otherwise, set DATASET.label_list."
             )
         valid, readers = set(map(canonical, names)), list(self._readers.values())
+        if self.any_classes:
+            return names + [name for name in in_class_order(readers[-1].single_labels()) if name not in valid]
         for reader in readers if self.training else readers[-1:]:
             for row, label in ((row, one) for row, own in enumerate(reader.labels) for one in reader.labels_of(own)):
                 if label not in valid:
@@ -103,6 +107,7 @@ class GivenSplits:
         """The training samples that stand in for a validation set."""
         if "train" not in self._readers or "valid" in self._readers:
             return None
+        self.known_held_out = revealed(self._readers["train"], self.known_held_out)
         if not set(map(canonical, self.known_held_out)).isdisjoint(self._keys):
             return self._carried_over()
         tested = not self.training and "test" not in self._readers

@@ -10,6 +10,7 @@ import numpy as np
 
 from toolkit.errors import DataError
 from toolkit.loader.seeds import Purpose, generator
+from toolkit.loader.sources.fingerprints import revealed
 from toolkit.loader.sources.left_out import LeftOut, say_once
 from toolkit.loader.sources.names import canonical
 from toolkit.loader.sources.samples import Reader
@@ -70,7 +71,8 @@ def rows_of_part(reader: Reader, held_out: Collection[str], place: object) -> tu
     """The reader's samples that belong to its `part`, and what is left out of that."""
     if reader.part == "all":
         return np.arange(len(reader.labels)), list(reader.left_out)
-    keys, wanted = [reader.key(row) for row in range(len(reader.labels))], set(map(canonical, held_out))
+    keys = [reader.key(row) for row in range(len(reader.labels))]
+    wanted = set(map(canonical, revealed(reader, held_out)))
     held = np.array([key in wanted for key in keys])
     if reader.part == "rest":
         groups = reader.groups or keys

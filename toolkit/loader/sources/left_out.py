@@ -1,12 +1,10 @@
 """What was found and is not used, and telling the user so."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import NamedTuple
 
-logger = logging.getLogger(__name__)
+from toolkit.runtime.log import say_once as say_once
 
 _MOST_NAMED = 3
 
@@ -29,9 +27,3 @@ def reasons(left_out: Iterable[LeftOut]) -> list[str]:
 def some(names: list[str]) -> str:
     more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
     return ", ".join(names[:_MOST_NAMED]) + more
-
-
-@lru_cache(maxsize=256)
-def say_once(message: str, level: int = logging.WARNING) -> None:
-    """A run opens its data several times."""
-    logger.log(level, "%s", message)

@@ -19,6 +19,7 @@ from toolkit.errors import WeightsError, nearest
 from toolkit.modeling.weights import hub
 from toolkit.modeling.weights.files import read_arrays
 from toolkit.modeling.weights.hub_files import weights_in
+from toolkit.modeling.weights.run_folders import is_run_folder, weights_of_run
 from toolkit.runtime.files import atomic_write, cache_home
 from toolkit.runtime.locks import file_lock
 
@@ -47,6 +48,8 @@ def locate(source: str | os.PathLike[str]) -> Path:
     if os.path.isdir(path):
         if weights := weights_in(path):
             return weights
+        if is_run_folder(path):
+            return weights_of_run(path)
         raise WeightsError(
             f"{path} is a folder. Name a .pdparams or .safetensors file.{_offer(_nearest(path / 'best.pdparams'))}"
         )
