@@ -18,6 +18,8 @@ def rows_of(line: Line) -> Iterator[str]:
     yield from _bars((entry["name"], entry["score"]) for entry in line["top"])
     if "labels" in line:
         yield f"  {_labels(line)}"
+    if line.get("unfamiliar"):
+        yield "  Unfamiliar: this is unlike the training data, so do not rely on these scores."
 
 
 def _summary(line: Line) -> Iterator[str]:
@@ -39,7 +41,8 @@ def _timed(line: Line) -> str:
         return f"  {line['start']:8.2f} s{'':13}the picture is {line['status']}{clock}"
     scores = "  ".join(f"{entry['score']:6.1%} {printable(entry['name'])}" for entry in line.get("top", [line]))
     end = "ongoing   " if line.get("ongoing") else f"{line['end']:8.2f} s"
-    return f"  {line['start']:8.2f} - {end}  {scores}{f'  {_labels(line)}' if 'labels' in line else ''}{clock}"
+    notes = [*([_labels(line)] if "labels" in line else []), *(["(unfamiliar)"] if line.get("unfamiliar") else [])]
+    return f"  {line['start']:8.2f} - {end}  {'  '.join([scores, *notes])}{clock}"
 
 
 def _bars(shares: Iterable[tuple[str, float]]) -> Iterator[str]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from toolkit.inference.events import Event, Scored, clock_of
 from toolkit.inference.picture_check import OK, PictureCheck
+from toolkit.inference.unfamiliar_status import LookCheck
 from toolkit.loader.media.live import LiveStream
 from toolkit.loader.media.stream import Frame, FrameStream
 
@@ -26,16 +27,32 @@ def watching(
 ) -> Iterator[Scored | Event | Status]:
     """What `watch` finds in each stretch in which the camera works, and the changes of state between them.
 
-    A state that only the model can tell would be read off the `Scored` windows here, and yielded as a `Status` too.
+    An unfamiliar picture is read off the `Scored` windows. It is a state too, but the model goes on watching.
     """
-    camera, resumed = _Camera(stream), False
+    camera, look, resumed, latest = _Camera(stream), LookCheck(), False, 0.0
+
+    def change_of_look(window: Scored) -> Status:
+        since = max(look.since, latest)
+        return Status(round(since, 3), look.status, window.clock and window.clock + since - window.start)
+
+    scored: Scored | None = None
     while True:
         for item in _confirmed(watch(camera), camera.check, window):
-            if resumed and isinstance(item, Scored):
-                item, resumed = item._replace(after_gap=True), False
-            yield item
-        yield from camera.changes()
+            if isinstance(item, Event):
+                yield look.marked(item)
+                continue
+            scored, resumed = item._replace(after_gap=item.after_gap or resumed), False
+            yield scored
+            if look.add(scored):
+                yield (change := change_of_look(scored))
+                latest = change.start
+        for change in camera.changes():
+            look.interrupt()
+            latest = max(change.start, latest)
+            yield change._replace(start=latest, status=look.status if change.status == OK else change.status)
         if camera.ended:
+            if scored and look.finish():
+                yield change_of_look(scored)
             return
         resumed = True
 

@@ -22,6 +22,10 @@ class Scored(NamedTuple):
     """When a live source delivered its start, as `time.time()`."""
     after_gap: bool = False
     """Whether some time just before it is in no window."""
+    novelty: float | None = None
+    """Above 1, it looks unlike the training data. None if the model cannot tell."""
+    unfamiliar: bool | None = None
+    """Whether it looks so, or is stiller than the training data."""
 
 
 class Event(NamedTuple):
@@ -37,9 +41,12 @@ class Event(NamedTuple):
     """How far the stream had come when this was known."""
     ended: bool
     clock: float | None = None
+    unfamiliar: bool = False
+    """Whether the picture was unlike the training data meanwhile."""
 
     def line(self) -> dict[str, Any]:
-        return {"start": self.start, "end": self.end, "name": self.name, "score": self.score, **clock_of(self.clock)}
+        line = {"start": self.start, "end": self.end, "name": self.name, "score": self.score, **clock_of(self.clock)}
+        return line | ({"unfamiliar": True} if self.unfamiliar else {})
 
 
 def clock_of(clock: float | None) -> dict[str, str]:

@@ -9,7 +9,7 @@ from toolkit.inference.predictor import Predictor
 
 
 def summary_of(found: Iterable[Scored | Event | Status], seconds: float) -> dict[str, Any]:
-    """The `events`, each class's share of the time, and the camera's `statuses` if it was ever dead."""
+    """The `events`, each class's share of the time, and the camera's `statuses` if it was ever dead or unfamiliar."""
     events, statuses = [], []
     for item in found:
         if isinstance(item, Status):

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from toolkit.inference.camera import Status, watching
 from toolkit.inference.engine import open_engine
 from toolkit.inference.event_rules import Rule
 from toolkit.inference.events import Event, Scored, clock_of, with_events
+from toolkit.inference.familiarity import Judge
 from toolkit.inference.opening import Input, Recording, RecordStream, as_source, as_stream, only_flows
 from toolkit.inference.preprocessing import Preprocessing
 from toolkit.inference.stored_config import model_config
@@ -68,6 +70,9 @@ class Predictor:
         self.target = self._engine.target
         self.name, self.class_names = cfg.model_name, self._engine.target.class_names
         self.takes_images = self._preprocessing.pipeline.frames == 1
+        self.reads = self._preprocessing.pipeline.reads
+        record = self.calibration.familiarity
+        self._judge = Judge(record) if record and not self.reads else None
 
     @property
     def calibration(self) -> Calibration:
@@ -91,12 +96,19 @@ class Predictor:
 
     def predict(self, source: Input, topk: int = 5, *, fps: float | None = None) -> list[dict[str, Any]]:
         """The `topk` likeliest classes, best first, each as `{"id", "name", "score"}`."""
-        top: list[dict[str, Any]] = self.answer(source, topk, fps=fps)["top"]
+        top: list[dict[str, Any]] = answer_of(self.target, self.probabilities(source, fps=fps), topk)["top"]
         return top
 
     def answer(self, source: Input, topk: int = 5, *, fps: float | None = None) -> dict[str, Any]:
-        """`{"top"}`, and for a model with thresholds also `labels`: the names of the classes that reach theirs."""
-        return answer_of(self.target, self.probabilities(source, fps=fps), topk)
+        """`{"top"}`, with `unfamiliar` if the model can tell whether the source is unlike its training data.
+
+        A model with thresholds adds `labels`: the names of the classes that reach theirs.
+        """
+        if self._judge is None:
+            return answer_of(self.target, self.probabilities(source, fps=fps), topk)
+        with self.open(source, fps) as opened:
+            probabilities, unfamiliar = self._judge.beside(self.probabilities, opened, self.takes_images)
+        return answer_of(self.target, probabilities, topk, unfamiliar)
 
     def probabilities(self, source: Input, *, fps: float | None = None) -> np.ndarray:
         """The probability of every class, by id."""
@@ -115,7 +127,7 @@ class Predictor:
         *,
         fps: float | None = None,
     ) -> Iterator[dict[str, Any]]:
-        """`{"start", "end", "top"}` for `window` seconds every `stride`, each as soon as it is decoded.
+        """`start`, `end` and the `answer` for `window` seconds every `stride`, each as soon as it is decoded.
 
         The window defaults to the model's own, and the stride to the window. `source` and `fps` are as for `events`.
         """
@@ -123,7 +135,7 @@ class Predictor:
         window = window or self.default_window()
         if self._watcher.moments or only_flows(source):
             for scored in self._scores(source, fps, window, stride or window):
-                answer = answer_of(self.target, scored.probabilities, topk)
+                answer = answer_of(self.target, scored.probabilities, topk, scored.unfamiliar)
                 yield {"start": scored.start, "end": scored.end, **answer, **clock_of(scored.clock)}
             return
         with as_source(source, fps, self._preprocessing) as whole:
@@ -173,7 +185,7 @@ class Predictor:
 
     def _watch(self, source: Recording, fps: float | None, rule: Rule) -> Iterator[Scored | Event | Status]:
         def watch(stream: FrameStream) -> Iterator[Scored | Event]:
-            return with_events(self._watcher.scores(stream, rule.settings.window, rule.settings.step), rule)
+            return with_events(self._judged(stream, rule.settings.window, rule.settings.step), rule)
 
         with as_stream(source, fps, self._preprocessing) as stream:
             yield from (
@@ -182,7 +194,11 @@ class Predictor:
 
     def _scores(self, source: Recording, fps: float | None, window: float, step: float) -> Iterator[Scored]:
         with as_stream(source, fps, self._preprocessing) as stream:
-            yield from self._watcher.scores(stream, window, step)
+            yield from self._judged(stream, window, step)
+
+    def _judged(self, stream: FrameStream, window: float, step: float) -> Iterator[Scored]:
+        score = partial(self._watcher.scores, window=window, step=step)
+        return self._judge.along(score, stream, window) if self._judge else score(stream)
 
     def _run(
         self, function: Callable[[np.ndarray, Inputs], np.ndarray], source: Input, fps: float | None

@@ -33,6 +33,8 @@ def captions_of(lines: Sequence[Line], seconds: float) -> list[Caption]:
     for line, (start, end) in zip(windows, _own_times(windows, seconds), strict=True):
         scores = {entry["name"]: entry["score"] for entry in line["top"]}
         captions += [Caption(start, end, name, scores.get(name)) for name in line.get("labels", list(scores)[:1])]
+        if line.get("unfamiliar"):
+            captions.append(Caption(start, end, "[unfamiliar picture]", None))
     return sorted(captions, key=lambda caption: caption.start)
 
 

@@ -50,6 +50,7 @@ class WindowPrediction(BaseModel):
     end: float
     top: list[ClassScore]
     labels: list[str] | None = None
+    unfamiliar: bool | None = None
 
 
 class Event(BaseModel):
@@ -57,6 +58,7 @@ class Event(BaseModel):
     end: float
     name: str
     score: float
+    unfamiliar: bool | None = None
 
 
 class CameraStatus(BaseModel):
@@ -73,6 +75,7 @@ class Prediction(BaseModel):
     path: str
     top: list[ClassScore]
     labels: list[str] | None = None
+    unfamiliar: bool | None = None
     caution: str | None = None
     seconds: float | None = None
     events: list[Event] | None = None

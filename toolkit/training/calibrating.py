@@ -6,19 +6,28 @@ import numpy as np
 
 from toolkit.errors import DataError
 from toolkit.loader.dataset import Dataset
-from toolkit.runs.calibration import Calibration, EventSettings
+from toolkit.runs.calibration import Calibration, EventSettings, Familiarity
 from toolkit.runs.folder import RunFolder
+from toolkit.training.familiarising import familiarity_of
 
 _CLIPS_TIMED = 32
 
 
-def calibrate(folder: RunFolder, train: Dataset, events: EventSettings | None = None) -> None:
+def calibrate(
+    folder: RunFolder,
+    train: Dataset,
+    events: EventSettings | None = None,
+    valid: Dataset | None = None,
+    earlier: Familiarity | None = None,
+) -> None:
+    """`earlier` is the record of the model that this one updates, whose footage stays familiar."""
     folder.keep_calibration(
         Calibration(
             clip_seconds=clip_seconds(train),
             events=events,
             thresholds=folder.description.target.thresholds,
             alarms=folder.description.target.alarms,
+            familiarity=familiarity_of(train, valid, earlier, folder.description.config.DATASET),
         )
     )
 

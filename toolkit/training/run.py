@@ -108,7 +108,7 @@ def _conclude(loop: Loop, spared: Samples | None) -> Result:
     chosen = set_thresholds(records.folder, evaluation.predictions if evaluation else None)
     evaluation = evaluation and evaluation.under(chosen.target)
     if records.writes:
-        calibrate(records.folder, train, tuned.settings)
+        calibrate(records.folder, train, tuned.settings, valid)
     records.write_report(train, evaluation, valid, skipped)
     result = records.folder.result(
         samples=count_samples(train, valid, unreadable=len(skipped) + len(evaluation.failures if evaluation else ())),

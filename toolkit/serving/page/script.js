@@ -2,6 +2,7 @@
 
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const between = ({ start, end }) => `${clockTime(start)} to ${clockTime(end)}`;
+const doubt = ({ unfamiliar }) => (unfamiliar ? " (unfamiliar)" : "");
 const UNREACHABLE = "The server cannot be reached. Is it still running?";
 const FRAMES = 60;
 const player = new Player(showMoment, classify);
@@ -61,7 +62,7 @@ async function classify() {
   showText("error", "");
   byId("result").hidden = false;
   byId("top").replaceChildren();
-  byId("caution").hidden = byId("summary").hidden = byId("labels").hidden = true;
+  byId("unfamiliar").hidden = byId("caution").hidden = byId("summary").hidden = byId("labels").hidden = true;
   byId("status").textContent = "Classifying…";
   try {
     showAnswer(await upload(signal));
@@ -94,12 +95,17 @@ function showAnswer(answer) {
   byId("shares").replaceChildren(...bars(shares));
   byId("events").replaceChildren(...eventRows(answer));
   byId("summary").hidden = !answer.events;
+  byId("unfamiliar").hidden = !answer.unfamiliar;
   showText("caution", answer.caution);
   showText("labels", answer.labels && !answer.events && `Labels: ${answer.labels.join(", ") || "none"}`);
 
   byId("timeline").hidden = !windows.length;
   if (!windows.length) return;
-  const lanes = names.slice(0, COLOURS.length).map((name) => ({ name, colour: colourOf(name), spans: spansOf(name) }));
+  const scoreOf = (name) => (span) => span.top.find((entry) => entry.name === name)?.score ?? 0;
+  const lanes = names.slice(0, COLOURS.length).map((name) => ({ name, colour: colourOf(name), spans: spansOf(scoreOf(name)) }));
+  if (windows.some((span) => span.unfamiliar)) {
+    lanes.push({ name: "[unfamiliar picture]", colour: OTHER_COLOUR, spans: spansOf((span) => Number(span.unfamiliar)) });
+  }
   movePlayhead = drawTimeline(byId("chart"), lanes, windows.at(-1).end, (time) => player.seek(time));
   showMoment(player.time);
 }
@@ -115,7 +121,7 @@ function eventRows({ events = [], statuses = [] }) {
     const [row, button] = [element("li", ""), element("button", "")];
     button.append(
       element("span", "", event.status ? `from ${clockTime(event.start)}` : between(event)),
-      element("span", "name", event.status ? `the picture is ${event.status}` : event.name),
+      element("span", "name", event.status ? `the picture is ${event.status}` : event.name + doubt(event)),
       element("span", "score", event.status ? "" : percent(event.score)),
     );
     button.onclick = () => player.seek(event.start);
@@ -125,11 +131,11 @@ function eventRows({ events = [], statuses = [] }) {
   return rows.length ? rows : [element("li", "", "Nothing was found.")];
 }
 
-function spansOf(name) {
-  return windows.map(({ end, top }, index) => {
+function spansOf(scoreOf) {
+  return windows.map((span, index) => {
     // The last window may reach back over the one before it.
     const start = index ? windows[index - 1].end : 0;
-    return { start, end, score: top.find((entry) => entry.name === name)?.score ?? 0 };
+    return { start, end: span.end, score: scoreOf(span) };
   });
 }
 
@@ -138,7 +144,7 @@ function showMoment(time) {
   const span = windows.find(({ end }) => time < end) ?? windows.at(-1);
   const [best] = span.top;
   const found = span.labels ? span.labels.join(", ") || "no label" : `${best.name} ${percent(best.score)}`;
-  byId("now").textContent = `${between(span)}: ${found}`;
+  byId("now").textContent = `${between(span)}: ${found}${doubt(span)}`;
   movePlayhead(time);
 }
 

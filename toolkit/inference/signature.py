@@ -1,0 +1,95 @@
+"""A few numbers that say what kind of footage this is, whatever the model and the size of the picture."""
+
+from collections.abc import Iterable, Sequence
+from copy import copy
+from typing import NamedTuple, TypeVar
+
+import cv2
+import numpy as np
+
+from toolkit.loader.media.source import FrameSource
+
+FRAMES = 6
+_MOST_SECONDS = 4.0
+_SCALES = 4
+_HEADROOM = 4  # A decoder's own scaling leaves no trace in a thumbnail that is this many times smaller.
+
+T = TypeVar("T")
+
+
+class Signature(NamedTuple):
+    appearance: np.ndarray
+    """Tones, colour, edges and their layout. Most are logarithms, so that a difference is a ratio."""
+    motion: int
+    """The most that any pixel of the thumbnails changes, of 255 levels."""
+
+
+def signature_of(thumbnails: Sequence[np.ndarray]) -> Signature:
+    """Stored models hold these numbers, so changing them needs a new version of the calibration."""
+    stack = np.stack(evenly(thumbnails))
+    red, green, blue = np.moveaxis(stack, (3, 0), (0, 3)).astype(np.float32, order="C")
+    grey, warm, cool = (red + green + blue) / 3, red - green, blue - green
+    tones = _quantiles(grey, 0.02, *np.arange(1, 8) / 8, 0.98)
+    spans = [tones[8] - tones[0], tones[6] - tones[2], min(tones[2:] - tones[:-2]), min(tones[4:] - tones[:-4])]
+    colour = [np.abs(warm).mean() + np.abs(cool).mean(), np.hypot(warm.std(), cool.std())]
+    parts = [tones[::2] / 64, np.log(np.add(spans, 2)), np.log1p(colour), _edges(grey), _layout(grey)]
+    return Signature(np.concatenate(parts), int(np.ptp(stack, axis=0).max()))
+
+
+def _edges(grey: np.ndarray) -> np.ndarray:
+    """How strong the faint, the usual and the strongest edges are, across and down, from fine to coarse."""
+    strengths = []
+    for _ in range(_SCALES):
+        strengths += [_quantiles(np.abs(np.diff(grey, axis=axis)), 0.25, 0.6, 0.99) for axis in (1, 0)]
+        grey = np.atleast_3d(cv2.resize(grey, (len(grey) // 2,) * 2, interpolation=cv2.INTER_AREA))
+    return np.asarray(np.log1p(strengths)).ravel()
+
+
+def _layout(grey: np.ndarray) -> np.ndarray:
+    """Whether the detail lies above or below, in the middle or at the sides, and how unevenly."""
+    detail = np.abs(np.diff(grey, axis=1))[1:] + np.abs(np.diff(grey, axis=0))[:, 1:]
+    cells = np.log(cv2.resize(detail.mean(axis=2), (3, 3), interpolation=cv2.INTER_AREA) + 0.5)
+    rows, overall = cells.mean(axis=1), cells.mean()
+    return np.array([rows[0] - rows[2], rows[1] - overall, cells[:, 1].mean() - overall, cells.std()])
+
+
+def _quantiles(values: np.ndarray, *shares: float) -> np.ndarray:
+    return np.sort(values, axis=None)[(np.array(shares) * (values.size - 1)).astype(int)]
+
+
+def evenly(items: Sequence[T], count: int = FRAMES) -> list[T]:
+    count = min(count, len(items))
+    return [items[int((place + 0.5) * len(items) / count)] for place in range(count)]
+
+
+def thumbnail(pixels: np.ndarray, side: int) -> np.ndarray:
+    while min(pixels.shape[:2]) >= 2 * _HEADROOM * side:  # Exact halving is several times faster than other ratios.
+        pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    shrinks = min(pixels.shape[:2]) >= side
+    return cv2.resize(pixels, (side, side), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+
+
+def read_signature(source: FrameSource, side: int, still: bool) -> Signature:
+    """From the middle seconds, or the middle frame if the model takes a `still`."""
+    spare = int(max(len(source) - max(_MOST_SECONDS * source.fps, FRAMES), 0) / 2)
+    numbers = evenly(range(spare, len(source) - spare), 1 if still else FRAMES)
+    frames = source.read(numbers, max(min(source.size) / (_HEADROOM * side), 1.0))
+    return signature_of([thumbnail(frame, side) for frame in frames])
+
+
+def tapped(source: FrameSource, side: int) -> tuple[FrameSource, dict[int, np.ndarray]]:
+    """The same source, and thumbnails of some frames that are read from it, so that none is decoded twice.
+
+    It is a copy and not a wrapper, since ops treat each kind of source in its own way.
+    """
+    thumbnails: dict[int, np.ndarray] = {}
+
+    def read(indices: Iterable[int], shrink: float = 1.0) -> Sequence[np.ndarray]:
+        frames = source.read(numbers := list(indices), shrink)
+        by_number = dict(zip(numbers, frames, strict=True))
+        thumbnails.update({number: thumbnail(by_number[number], side) for number in evenly(sorted(by_number))})
+        return frames
+
+    twin = copy(source)
+    twin.read = read  # type: ignore[method-assign]
+    return twin, thumbnails
