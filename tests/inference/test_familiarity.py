@@ -37,7 +37,7 @@ def room(seed, count=10, empty=False):
 
 
 def street(seed, count=10):
-    blocks = np.random.default_rng(seed).integers(0, 256, (12, 16, 3), np.uint8).repeat(4, 0).repeat(4, 1)
+    blocks = cv2.resize(np.random.default_rng(seed).integers(0, 256, (12, 16, 3), np.uint8), (64, 48))
     return np.stack([np.roll(blocks, number, axis=1) for number in range(count)])
 
 
@@ -73,8 +73,10 @@ def weights(tmp_path_factory, rooms):
 
 
 def test_the_numbers_that_models_store_stay_the_same():
-    appearance, motion = signature_of(list(street(0)[:, :32, :32] // 2 + room(0)[:, :32, :32] // 2))
-    assert (len(appearance), motion) == (39, 187)
+    appearance, motion = signature_of(
+        list(np.random.default_rng(0).integers(0, 100, (3, 32, 32, 3), np.uint8).cumsum(2, np.uint8))
+    )
+    assert (len(appearance), motion) == (39, 251)
     assert appearance[::6] == pytest.approx(
         [
             0.9900000095367432,
@@ -132,13 +134,13 @@ def test_a_stream_says_so_once_and_keeps_its_events(weights):
         return [(round(item.start), item.status) for item in found if isinstance(item, Status)], events
 
     predictor = Predictor(weights)
-    statuses, events = watched(room(50, 40), street(1, 50), room(50, 15), street(1, 15), room(50, 80))
+    statuses, events = watched(room(3, 40), street(1, 50), room(3, 15), street(1, 15), room(3, 80))
     assert statuses == [(4, "unfamiliar"), (12, "ok")]
     assert any(event.start < 8 and event.end > 5 and event.line()["unfamiliar"] for event in events)
-    statuses, events = watched(room(50, 40), street(1, 10), room(50, 40))
-    assert statuses == [] and not events[0].line().get("unfamiliar")
+    statuses, events = watched(room(3, 40), street(1, 10), room(3, 40))
+    assert statuses == [] and "unfamiliar" not in events[-1].line()
     assert watched(street(1, 20))[0] == [(0, "unfamiliar")]
-    assert watched(room(50, 30), 0 * room(0, 60), room(50, 30))[0] == [(3, "blank"), (9, "ok")]
+    assert watched(room(3, 30), 0 * room(0, 60), room(3, 30))[0] == [(3, "blank"), (9, "ok")]
     assert watched(street(1, 50), 0 * room(0, 30), street(1, 20))[0] == [
         (0, "unfamiliar"),
         (5, "blank"),
@@ -149,6 +151,7 @@ def test_a_stream_says_so_once_and_keeps_its_events(weights):
 def test_a_borderline_picture_does_not_flicker():
     look, novelties = LookCheck(), [1.2] * 5 + ([0.95] * 10 + [1.05] * 10) * 3
     assert sum(look.add(Scored(at, at + 1, np.ones(1), novelty=each)) for at, each in enumerate(novelties)) == 1
+    assert sum(look.add(Scored(at, at + 1, np.ones(1), novelty=0.95)) for at in range(65, 100)) == 1
 
 
 def test_an_empty_room_is_familiar_if_training_had_some(tmp_path):
@@ -158,7 +161,7 @@ def test_an_empty_room_is_familiar_if_training_had_some(tmp_path):
 
 def test_an_update_knows_the_old_footage_and_the_new(rooms, streets):
     record = familiarity_of(streets, earlier=familiarity_of(rooms))
-    assert [flags(record, clip) for clip in (room(50), street(50), 0 * room(50))] == [False, False, True]
+    assert [flags(record, clip) for clip in (room(3), street(3), 0 * room(3))] == [False, False, True]
     assert flags(familiarity_of(streets), room(50))
 
 

@@ -7,8 +7,9 @@ from toolkit.loader.media.excerpt import SLACK
 UNFAMILIAR = "unfamiliar"
 
 # It takes longer than a blank picture needs to be called so. Someone who passes the lens changes nothing.
-_SECONDS = {UNFAMILIAR: 3.0, OK: 5.0}
-_BACK_AT = 0.9
+_SECONDS_TO_LEAVE = 3.0
+# A picture that is only just familiar must stay so for longer.
+_SECONDS_TO_RETURN, _SECONDS_ON_THE_BORDER, _BORDER = 5.0, 30.0, 0.9
 
 
 class LookCheck:
@@ -25,14 +26,14 @@ class LookCheck:
         if window.novelty is None:
             return False
         self._first = self._first or window
-        other = UNFAMILIAR if self.status == OK else OK
-        if not (window.novelty > 1 if self.status == OK else window.novelty < _BACK_AT):
+        if (seen := UNFAMILIAR if window.novelty > 1 else OK) == self.status:
             self._doubting = None
             return False
         self._doubting = self._doubting or window
-        if window.end - self._doubting.end < _SECONDS[other] - SLACK:
+        to_return = _SECONDS_TO_RETURN if window.novelty < _BORDER else _SECONDS_ON_THE_BORDER
+        if window.end - self._doubting.end < (to_return if seen == OK else _SECONDS_TO_LEAVE) - SLACK:
             return False
-        self.status, self.since, self._doubting = other, self._start(self._doubting), None
+        self.status, self.since, self._doubting = seen, self._start(self._doubting), None
         return True
 
     def interrupt(self) -> None:
@@ -48,7 +49,8 @@ class LookCheck:
 
     def marked(self, event: Event) -> Event:
         """An event is never held back for this: a real fall may look odd."""
-        suspect = self._doubting is not None and self._doubting.start <= event.start
+        odd = self._doubting
+        suspect = odd is not None and (odd.start <= event.start or odd.end <= event.end)
         return event._replace(unfamiliar=self.status == UNFAMILIAR or suspect or event.start < self.since)
 
     def _start(self, window: Scored) -> float:
