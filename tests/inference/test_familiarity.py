@@ -77,18 +77,14 @@ def test_the_numbers_that_models_store_stay_the_same():
         list(np.random.default_rng(0).integers(0, 100, (3, 32, 32, 3), np.uint8).cumsum(2, np.uint8))
     )
     assert (len(appearance), motion) == (39, 251)
-    assert appearance[::6] == pytest.approx(
-        [
-            0.9900000095367432,
-            3.549999952316284,
-            1.3899999856948853,
-            2.5299999713897705,
-            3.0,
-            2.809999942779541,
-            0.07999999821186066,
-        ],
-        abs=0.01,
-    )
+    assert appearance[::6] == pytest.approx([0.56, 4.2, 3.91, 3.64, 2.54, 2.06, -0.02], abs=0.01)
+
+
+@pytest.mark.parametrize("count", [1, 6])
+def test_every_side_gives_a_whole_signature(count):
+    for side in range(16, 65):
+        appearance = read_signature(ArraySource(room(0, count)), side, still=False).appearance
+        assert appearance.shape == (39,) and np.isfinite(appearance).all()
 
 
 def test_answers_say_whether_they_are_unfamiliar(weights, tmp_path, capsys):

@@ -41,7 +41,7 @@ def _edges(grey: np.ndarray) -> np.ndarray:
     strengths = []
     for _ in range(_SCALES):
         strengths += [_quantiles(np.abs(np.diff(grey, axis=axis)), 0.25, 0.6, 0.99) for axis in (1, 0)]
-        grey = np.atleast_3d(cv2.resize(grey, (len(grey) // 2,) * 2, interpolation=cv2.INTER_AREA))
+        grey = (grey[:-1:2, :-1:2] + grey[1::2, :-1:2] + grey[:-1:2, 1::2] + grey[1::2, 1::2]) / 4
     return np.asarray(np.log1p(strengths)).ravel()
 
 
