@@ -25,7 +25,8 @@ _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 class _CausalBlock(Block):
     def forward(self, x: Tensor, frames: int) -> Tensor:
         later = paddle.triu(paddle.full([x.shape[1]] * 2, -1e9), 1)
-        return self._add_mlp(x + self.attn.mix(*self.attn.split(self.norm1(x)), mask=later))
+        query, key, value = self.attn.split(self.norm1(x))
+        return self._add_mlp(x + self.attn.mix(query, key, value, mask=later))
 
 
 def xclip_vectors(texts: Sequence[str], arrays: Arrays, folder: Path, tower: Tower) -> np.ndarray:
