@@ -38,6 +38,13 @@ ACTIONS = {
 
 
 @HEADS.register()
+class HeadWithASpare(TSMHead):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.spare = self.create_parameter([4, 4])
+
+
+@HEADS.register()
 class FaultyHead(TSMHead):
     calls = 0
 

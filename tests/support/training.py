@@ -82,10 +82,13 @@ def bare_ranks(count, command, **environment):
 
 
 def train_on_ranks(count, config, runs):
-    """Do several runs in one job. Each is (folder, overrides, flags, FAULT). Returns each rank's errors, run by run."""
+    """Do several runs in one job. Each is (folder, overrides, flags, FAULT). Returns each rank's errors, run by run.
+
+    A run whose flags name a `config` uses that one.
+    """
     command = [sys.executable, "-m", __name__, str(config), json.dumps(runs, default=str)]
     with bare_ranks(count, command) as processes:
-        outputs = [process.communicate(timeout=600) for process in processes]
+        outputs = [process.communicate(timeout=1800) for process in processes]
     assert not any(process.returncode for process in processes), "\n".join(log[-3000:] for _, log in outputs)
     return [json.loads(output.splitlines()[-1]) for output, _ in outputs], outputs[0][1]
 
@@ -95,7 +98,8 @@ def _run_rank(config, runs):
     for folder, overrides, flags, fault in json.loads(runs):
         os.environ["FAULT"] = fault or "none -1 0"
         try:
-            train(config, folder.format(rank=os.environ["PADDLE_TRAINER_ID"]), *overrides, **flags)
+            own = flags.pop("config", config)
+            train(own, folder.format(rank=os.environ["PADDLE_TRAINER_ID"]), *overrides, **flags)
             errors.append(None)
         except (ReelkitError, JobError) as error:
             errors.append(f"{type(error).__name__}: {error}")

@@ -41,6 +41,8 @@ def job(config, tmp_path_factory):
         "sync": (["PARALLEL.sync_batch_norm=true"], {}, None),
         "private_{rank}": ([], {}, None),
     }
+    for strategy in ("data_parallel", "sharded", "pipeline"):
+        runs[f"{strategy}_noisy"] = ([*NOISY, "epochs=1", f"PARALLEL.strategy={strategy}"], {}, None)
     for strategy in STRATEGIES:
         chosen = f"PARALLEL.strategy={strategy}"
         runs[f"{strategy}_halves"] = ([*HALVES, chosen], {}, None)
@@ -59,6 +61,11 @@ def test_two_ranks_give_the_weights_of_one(config, job, tmp_path, name):
     assert difference(tmp_path, job[0] / name) < 1e-5
     for key in ("train_loss", "train_top1"):
         assert read_metrics(job[0] / name)[-1][key] == pytest.approx(read_metrics(tmp_path)[-1][key], abs=1e-5)
+
+
+@pytest.mark.parametrize("strategy", ["sharded", "pipeline"])
+def test_splitting_gives_the_weights_of_data_parallelism(job, strategy):
+    assert difference(job[0] / "data_parallel_noisy", job[0] / f"{strategy}_noisy") < 1e-5
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)

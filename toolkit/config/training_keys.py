@@ -31,7 +31,7 @@ class MultigridKeys(Section):
 
 
 class ParallelKeys(Section):
-    strategy: Literal["data_parallel", "fleet", "auto"] = "data_parallel"
+    strategy: Literal["data_parallel", "fleet", "auto", "sharded", "pipeline"] = "data_parallel"
     sync_batch_norm: bool = False
     find_unused_parameters: bool = False
     step_timeout: PositiveFloat = 600

@@ -129,7 +129,7 @@ class AdamW(OptimizerOptions):
 def build_optimizer(cfg: Mapping[str, Any], model: paddle.nn.Layer, multi_precision: bool = False) -> Optimizer:
     """An optimizer of the model's trainable parameters. Call `set_lr` before each step."""
     options: OptimizerOptions = OPTIMIZERS.build(cfg, where="OPTIMIZER")
-    parameters = _trainable(model)
+    parameters = trainable(model)
     if not parameters:
         raise ConfigError("Every parameter of MODEL is frozen, so there is nothing to train. Freeze fewer layers.")
     _require_known_prefixes(options.lr_factors, model)
@@ -149,14 +149,14 @@ def optimizer_arrays(optimizer: Optimizer, model: paddle.nn.Layer) -> dict[str, 
 def master_weights(optimizer: Optimizer, model: paddle.nn.Layer) -> Parameters:
     """The fp32 originals of the parameters that are held in half precision, by state key."""
     masters = optimizer._master_weights
-    return {key: masters[value.name] for key, value in _trainable(model).items() if value.name in masters}
+    return {key: masters[value.name] for key, value in trainable(model).items() if value.name in masters}
 
 
 def restore_optimizer(optimizer: Optimizer, model: paddle.nn.Layer, arrays: Mapping[str, np.ndarray]) -> None:
     """Call it after loading the weights: a master weight that `arrays` lacks starts from the parameter."""
     # Paddle makes its slots at the first step, which is too late to fill them.
     block = paddle.base.framework.default_main_program().global_block()
-    optimizer._create_accumulators(block, list(_trainable(model).values()))
+    optimizer._create_accumulators(block, list(stepped(optimizer, model).values()))
     slots = dict(_slots(optimizer, model))
     for key, array in arrays.items():
         if key in slots and array.size == int(np.prod(slots[key].shape)):
@@ -168,12 +168,23 @@ def restore_optimizer(optimizer: Optimizer, model: paddle.nn.Layer, arrays: Mapp
             )
 
 
-def _trainable(model: paddle.nn.Layer) -> Parameters:
+def narrow(optimizer: Optimizer, model: paddle.nn.Layer) -> None:
+    """Before the first step: forget the parameters that the model no longer has."""
+    optimizer._parameter_list = optimizer._param_groups = list(trainable(model).values())
+
+
+def stepped(optimizer: Optimizer, model: paddle.nn.Layer) -> Parameters:
+    """The parameters that this optimizer updates. Those of other ranks may update the rest."""
+    own = {parameter.name for parameter in optimizer._parameter_list}
+    return {key: parameter for key, parameter in trainable(model).items() if parameter.name in own}
+
+
+def trainable(model: paddle.nn.Layer) -> Parameters:
     return {key: parameter for key, parameter in model.named_parameters() if not parameter.stop_gradient}
 
 
 def _slots(optimizer: Optimizer, model: paddle.nn.Layer) -> Iterator[tuple[str, paddle.Tensor]]:
-    for key, parameter in _trainable(model).items():
+    for key, parameter in trainable(model).items():
         owner = optimizer._master_weights.get(parameter.name, parameter)
         if owner is not parameter:
             yield f"{key}/{_MASTER}", owner

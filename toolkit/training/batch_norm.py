@@ -18,7 +18,8 @@ _STATISTICS = ("._mean", "._variance")
 
 def learning_layers(model: nn.Layer) -> list[nn.Layer]:
     """The BatchNorm layers that now take statistics from the batch. A frozen one does not."""
-    layers = (layer for layer in model.sublayers() if isinstance(layer, _KINDS))
+    # In a pipeline, the layers of other ranks have no weights here.
+    layers = (layer for layer in model.sublayers() if isinstance(layer, _KINDS) and layer._mean is not None)
     return [layer for layer in layers if layer.training and not layer._use_global_stats]
 
 

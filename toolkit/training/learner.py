@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import paddle
@@ -17,15 +18,21 @@ from toolkit.modeling.weights.state import assign
 from toolkit.runs.checkpoints import TrainingState
 from toolkit.runtime import ranks
 from toolkit.solver.ema import WeightAverage
-from toolkit.solver.optimizers import build_optimizer, master_weights, optimizer_arrays, restore_optimizer
+from toolkit.solver.optimizers import (
+    build_optimizer,
+    master_weights,
+    optimizer_arrays,
+    restore_optimizer,
+    stepped,
+    trainable,
+)
 from toolkit.solver.plan import Phase
 from toolkit.training import batch_norm
 from toolkit.training.batch_norm import Arrays
 from toolkit.training.epochs import Step, Update
 from toolkit.training.options import Options
-from toolkit.training.parallel import OneRank
+from toolkit.training.parallel.strategy import OneRank
 from toolkit.training.precision import FullPrecision, Outcome
-from toolkit.training.to_static import compile_backbones
 
 
 @dataclass(frozen=True)
@@ -68,7 +75,9 @@ class Learner:
         precision.prepare(model)
         strategy.prepare(model)
         self._optimizer = build_optimizer(cfg.OPTIMIZER, model, multi_precision=precision.master_weights)
-        self.forward, self.optimizer = strategy.wrap(model, self._optimizer)
+        learners = trainable(model).keys()
+        self.forward, self.optimizer = strategy.wrap(model, self._optimizer, precision)
+        self._stepped_elsewhere = learners - stepped(self._optimizer, model).keys()
         self._average = WeightAverage(model, cfg.EMA.decay) if "EMA" in cfg else None
         self._samples_seen = 0
         self.has_updated = False
@@ -78,11 +87,11 @@ class Learner:
             self.model.set_clip_frames(phase.frames)
             batch_norm.split_batches(self.model, phase.bn_splits)
         if self._cfg.to_static:
-            compile_backbones(self.model)
+            self.strategy.compile(self.model)
 
-    def seed(self, epoch: int, step: int) -> None:
+    def seed(self, epoch: int, step: int, stream: int) -> None:
         """Make dropout a function of where the run is, so that a resumed run draws the same masks."""
-        entropy = [self._cfg.seed, epoch, step, self.strategy.random_stream()]
+        entropy = [self._cfg.seed, epoch, step, stream]
         paddle.seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
 
     @contextmanager
@@ -96,13 +105,14 @@ class Learner:
         ranks.meet()  # Another rank may still be waiting for its data.
         with (
             nullcontext() if step is update.steps[-1] else self.strategy.accumulating(self.forward),
-            nullcontext() if weight else batch_norm.kept_statistics(self.model),
+            nullcontext() if weight or self.strategy.passes else batch_norm.kept_statistics(self.model),
         ):
             yield weight
 
     def step(self, rate: float) -> Outcome:
         self._optimizer.set_lr(rate)
-        outcome = self.precision.step(self.optimizer)
+        with self.strategy.stepping():
+            outcome = self.precision.step(self.optimizer)
         self._optimizer.clear_grad(set_to_zero=False)
         self.has_updated |= outcome is Outcome.UPDATED
         if self._average and outcome is Outcome.UPDATED:
@@ -114,8 +124,9 @@ class Learner:
         masters = master_weights(self._optimizer, self.model)
         weights = state_arrays(self.model) | {key: master.numpy() for key, master in masters.items()}
         average = _prefixed("average/", self._average.arrays()) if self._average else {}
-        own = batch_norm.statistics(_prefixed("model/", weights) | average)
-        by_rank, samples = zip(*ranks.gather((own, self._samples_seen)), strict=True)
+        whole, by_rank = self.strategy.whole_weights(_prefixed("model/", weights) | average)
+        weights, average = _under("model/", whole), _prefixed("average/", _under("average/", whole))
+        samples = ranks.gather(self._samples_seen)
         shared = batch_norm.mean_statistics(by_rank, samples)
         result = weights | _under("model/", shared)
         result |= {key: array for key, array in _under("average/", average | shared).items() if key in weights}
@@ -125,21 +136,24 @@ class Learner:
         return Snapshot(result, weights, extra)
 
     def optimizer_arrays(self) -> Arrays:
-        return optimizer_arrays(self._optimizer, self.model)
+        """Every rank calls it, and rank 0 gets them."""
+        return self.strategy.whole_optimizer(partial(optimizer_arrays, self._optimizer, self.model))
 
     def restore(self, state: TrainingState) -> None:
         samples = state.extra_arrays.get("samples_seen", np.zeros(1, int))
-        rank = ranks.rank() % len(samples)  # The run may have had fewer ranks.
-        own = _under(f"rank {rank}/", state.extra_arrays)
-        self._samples_seen = int(samples[rank])
-        set_weights(self.model, {**state.weights, **_under("model/", own)})
-        restore_optimizer(self._optimizer, self.model, state.optimizer)
+        self._samples_seen = int(samples[ranks.rank() % len(samples)])  # The run may have had fewer ranks.
+        whole = _prefixed("model/", state.weights) | _prefixed("average/", _under("average/", state.extra_arrays))
+        by_rank = [_under(f"rank {rank}/", state.extra_arrays) for rank in range(len(samples))]
+        held = self.strategy.held_weights(whole, by_rank)
+        set_weights(self.model, _under("model/", held))
+        slots = {key: x for key, x in state.optimizer.items() if key.rpartition("/")[0] not in self._stepped_elsewhere}
+        restore_optimizer(self._optimizer, self.model, slots)
         self.has_updated = state.extra.get("has_updated", True)
         self.precision.restore(state.extra.get("precision", {}))
         if self._average:
             self._average = WeightAverage(self.model, self._cfg.EMA.decay)
-            if average := _under("average/", state.extra_arrays):
-                self._average.restore(average | _under("average/", own))
+            if average := _under("average/", held):
+                self._average.restore(average)
 
 
 def _prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:

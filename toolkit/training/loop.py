@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any, NoReturn
 
 from toolkit.config.node import Config
@@ -91,16 +92,21 @@ class Loop:
 
     def _update(self, update: Update, batches: Iterator[Batch]) -> None:
         """Forward and backward for each of the update's batches, and one step of the optimizer after the last."""
-        learner, precision = self.learner, self.learner.precision
+        learner, precision, strategy = self.learner, self.learner.precision, self.learner.strategy
         results = []
         for step in update.steps:
             batch, waited = self._next_batch(batches, step)
-            inputs = learner.strategy.inputs(batch, step.batch_size)
+            seed = partial(learner.seed, self.epoch, step.number)
             with learner.accumulating(batch, step, update) as weight:
-                with precision.casting():
-                    outputs = learner.forward(inputs, mode="train")
-                    loss = precision.scale(outputs["loss"].astype("float32") * weight)
-                loss.backward()
+                if strategy.passes:
+                    outputs = strategy.passes(batch, step, weight, seed)
+                else:
+                    seed(strategy.random_stream())
+                    inputs = strategy.inputs(batch, step.batch_size)
+                    with precision.casting():
+                        outputs = learner.forward(inputs, mode="train")
+                        loss = precision.scale(outputs["loss"].astype("float32") * weight)
+                    loss.backward()
             if self.inspector:
                 self.inspector.after_backward(outputs["loss"])
             if step is update.steps[-1]:
@@ -121,7 +127,6 @@ class Loop:
         waited = time.perf_counter() - asked
         if self.inspector:
             self.inspector.before_step(self.epoch, step.number, self.epochs.paths(batch))
-        self.learner.seed(self.epoch, step.number)
         return batch, waited
 
     def _finish(self, epoch: Epoch) -> dict[str, Any]:
@@ -168,6 +173,7 @@ class Loop:
         return snapshot
 
     def _save_state(self, snapshot: Snapshot) -> None:
+        optimizer = self.learner.optimizer_arrays()
         if self.records.writes:
             extra = {
                 "multigrid": self.epochs.multigrid,
@@ -179,7 +185,7 @@ class Loop:
                 "precision": self.learner.precision.state(),
                 "has_updated": self.learner.has_updated,
             }
-            arrays = snapshot.weights, self.learner.optimizer_arrays(), snapshot.extra_arrays
+            arrays = snapshot.weights, optimizer, snapshot.extra_arrays
             self.records.folder.checkpoints.save_state(
                 TrainingState(self.epoch, self.step, self.validator.best, *arrays, extra=extra)
             )

@@ -39,7 +39,8 @@ def parallel_keys(cfg: Config, fleet: bool) -> ParallelKeys:
     keys = ParallelKeys(**cfg.get("PARALLEL", {}))
     if fleet and keys.strategy == "auto":
         raise ConfigError("--fleet and PARALLEL.strategy: auto are two ways to do one thing. Drop one of them.")
-    return keys.model_copy(update={"strategy": "fleet"}) if fleet else keys
+    # The sharded and pipeline strategies are fleet's already.
+    return keys.model_copy(update={"strategy": "fleet"}) if fleet and keys.strategy == "data_parallel" else keys
 
 
 def check_options(cfg: Config, options: Options) -> None:
@@ -56,12 +57,28 @@ def check_options(cfg: Config, options: Options) -> None:
     build_mix(cfg.get("MIX"))
     if cfg.tensorboard:
         require_tensorboard()
-    if cfg.to_static and options.parallel.strategy == "auto":
-        raise ConfigError("to_static: Paddle cannot compile a model under PARALLEL.strategy: auto. Drop one of them.")
+    _check_strategy(cfg, options)
     if cfg.to_static and "DEBUG" in cfg:
         raise ConfigError("DEBUG cannot look inside a compiled model. Set to_static: false while debugging.")
     if options.parallel.sync_batch_norm and options.multigrid:
         raise ConfigError("PARALLEL.sync_batch_norm joins the batches that --multigrid splits. Drop one of them.")
+
+
+def _check_strategy(cfg: Config, options: Options) -> None:
+    keys = options.parallel
+    if keys.strategy == "auto" and cfg.to_static and options.amp:
+        raise ConfigError("to_static compiles PARALLEL.strategy: auto in fp32 only. Drop to_static or --amp.")
+    needs_whole_model = {
+        "to_static": cfg.to_static,
+        "DEBUG": "DEBUG" in cfg,
+        "PARALLEL.sync_batch_norm": keys.sync_batch_norm,
+    }
+    for name, is_set in needs_whole_model.items():
+        if is_set and keys.strategy == "pipeline":
+            raise ConfigError(
+                f"{name} needs the whole model on each rank, and PARALLEL.strategy: pipeline splits it. Drop one of "
+                "them, or use sharded."
+            )
 
 
 def check_linear_fit(options: Options) -> None:
@@ -69,6 +86,7 @@ def check_linear_fit(options: Options) -> None:
         "--amp": options.amp,
         "--multigrid": options.multigrid,
         "--fleet": options.parallel.strategy == "fleet",
+        f"PARALLEL.strategy: {options.parallel.strategy}": options.parallel.strategy in ("sharded", "pipeline"),
         "--train_dali": options.train_dali,
         "--max_iters": options.max_iters is not None,
         "-p": options.profiler is not None,

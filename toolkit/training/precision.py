@@ -40,9 +40,14 @@ class FullPrecision:
 
     def __init__(self, skip_nonfinite: bool = False) -> None:
         self._skip_nonfinite = skip_nonfinite
+        self._shares_overflows = False
 
     def prepare(self, model: paddle.nn.Layer) -> None:
         """Give the model's weights the types that they train in."""
+
+    def share_overflows(self) -> None:
+        """For ranks that each step their own parameters: all must skip an update if one does."""
+        self._shares_overflows = True
 
     def casting(self) -> AbstractContextManager[object]:
         return nullcontext()
@@ -51,7 +56,7 @@ class FullPrecision:
         return loss
 
     def step(self, optimizer: Optimizer) -> Outcome:
-        if self._skip_nonfinite and not _finite_gradients(optimizer):
+        if self._skip_nonfinite and not _finite_gradients(optimizer, self._shares_overflows):
             return Outcome.NOT_FINITE
         optimizer.step()
         return Outcome.UPDATED
@@ -103,6 +108,9 @@ class MixedPrecision(FullPrecision):
         if self.master_weights:
             # Summed in float16, a norm over 256 is infinite, and clipping then zeroes every gradient.
             paddle.nn.clip._clip_by_global_norm_using_mp_type(True)
+
+    def share_overflows(self) -> None:
+        paddle.distributed.fleet.distributed_scaler(self._scaler)
 
     def casting(self) -> AbstractContextManager[object]:
         keys = self._keys
@@ -169,6 +177,9 @@ def choose_precision(keys: AmpKeys | None, device: str) -> FullPrecision:
     return MixedPrecision(keys)
 
 
-def _finite_gradients(optimizer: Optimizer) -> bool:
+def _finite_gradients(optimizer: Optimizer, of_all_ranks: bool) -> bool:
     sums = [parameter.grad.sum() for parameter in optimizer._parameter_list if parameter.grad is not None]
-    return not sums or bool(paddle.isfinite(paddle.add_n(sums)))
+    total = paddle.add_n(sums) if sums else paddle.zeros([])
+    if of_all_ranks:
+        paddle.distributed.all_reduce(total)
+    return bool(paddle.isfinite(total))

@@ -36,7 +36,8 @@ log = logging.getLogger(__name__)
 
 def run_training(cfg: Config, options: Options, plans: Plans, group: int, device: str) -> Result:
     profiling = None if options.profiler is None else parse_options(options.profiler)
-    precision, strategy = choose_precision(options.amp, device), choose_strategy(options.parallel, device)
+    precision = choose_precision(options.amp, device)
+    strategy = choose_strategy(options.parallel, device, cfg.to_static)
     resuming = options.resume and has_checkpoint(cfg)
     frames = plans.plain.phases[-1].frames
     learner = Learner(cfg, starting_model(cfg, options, frames, resuming), precision, strategy)

@@ -1,6 +1,7 @@
 """`to_static`: the backbone as one compiled graph. The head stays eager, because it talks to other ranks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import paddle
@@ -21,15 +22,21 @@ def compile_backbones(model: paddle.nn.Layer) -> None:
 
 def _explained(compiled: Callable[..., Any], backbone: paddle.nn.Layer) -> Callable[..., Any]:
     def forward(*inputs: Any, **options: Any) -> Any:
-        try:
+        with explaining(backbone):
             return compiled(*inputs, **options)
-        except (MemoryError, OSError):
-            raise
-        except Exception as error:
-            lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-            raise ConfigError(
-                f"to_static: Paddle cannot compile {type(backbone).__name__}: {' '.join(lines[-3:]) or repr(error)} "
-                "Set to_static: false, or add --debug for the whole trace."
-            ) from error
 
     return forward
+
+
+@contextmanager
+def explaining(layer: paddle.nn.Layer) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, OSError):
+        raise
+    except Exception as error:
+        lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+        raise ConfigError(
+            f"to_static: Paddle cannot compile {type(layer).__name__}: {' '.join(lines[-3:]) or repr(error)} "
+            "Set to_static: false, or add --debug for the whole trace."
+        ) from error

@@ -149,13 +149,16 @@ class ResNetSlowFast(nn.Layer):
                     stage.add(pathway, f"res{number}", block)
                     channels[pathway] = outputs
 
-    def forward(self, pair: list[Tensor]) -> list[Tensor]:
+    def check_pathways(self, pair: list[Tensor]) -> None:
         slow_frames, fast_frames = pair[0].shape[2], pair[1].shape[2]
         if math.ceil(fast_frames / self.alpha) != slow_frames:
             raise ConfigError(
                 f"MODEL.backbone.alpha is {self.alpha}, but the pipeline gives {slow_frames} slow and {fast_frames} "
                 "fast frames. Give PackOutput the same alpha, and sample a multiple of it."
             )
+
+    def forward(self, pair: list[Tensor]) -> list[Tensor]:
+        self.check_pathways(pair)
         pair = self.pool(self.s2_fuse(self.s2(self.s1_fuse(self.s1(pair)))))
         return self.s5(self.s4_fuse(self.s4(self.s3_fuse(self.s3(pair)))))
 

@@ -1,6 +1,7 @@
 """What every head shares: its loss and its accuracy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import paddle
@@ -19,6 +20,8 @@ from toolkit.modeling.losses import (
 from toolkit.registry import HEADS, LOSSES
 from toolkit.runtime import ranks
 from toolkit.target import Target
+
+_is_alone = False
 
 
 class BaseHead(nn.Layer):
@@ -103,6 +106,17 @@ class BaseHead(nn.Layer):
         return share * losses[0] + (1 - share) * losses[1]
 
 
+@contextmanager
+def counting_alone() -> Iterator[None]:
+    """For a head that runs on one rank only, where `accuracy` would wait for the others for ever."""
+    global _is_alone
+    _is_alone = True
+    try:
+        yield
+    finally:
+        _is_alone = False
+
+
 def accuracy(scores: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     """Top-1 and top-5 of all ranks' real samples. A mixed sample counts for each label by that label's share.
 
@@ -112,7 +126,7 @@ def accuracy(scores: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     credit = paddle.index_sample(target, best)
     counts = [credit[:, 0].sum(), credit.sum(axis=1).clip(max=1.0).sum(), target.sum(axis=1).clip(max=1.0).sum()]
     # Sums over a sharded tensor already cover every rank, and stacking them would keep only this rank's part.
-    if ranks.in_group() and not target.is_dist():
+    if ranks.in_group() and not (_is_alone or target.is_dist()):
         counts = paddle.stack(counts)
         paddle.distributed.all_reduce(counts)
     samples = counts[2].clip(min=1.0)

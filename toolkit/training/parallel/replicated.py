@@ -1,6 +1,6 @@
-"""The ways in which ranks share a step."""
+"""Strategies under which every rank holds the whole model and the whole optimizer."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 
 import numpy as np
 import paddle
@@ -10,34 +10,13 @@ from paddle.distributed.auto_parallel.api import dtensor_from_local
 from paddle.optimizer import Optimizer
 
 from toolkit.config.training_keys import ParallelKeys
-from toolkit.errors import ConfigError
 from toolkit.loader.batch import PADDING, Batch
 from toolkit.runtime import ranks
 from toolkit.runtime.transfer import to_device
 from toolkit.training import batch_norm
-
-
-class OneRank:
-    def prepare(self, model: paddle.nn.Layer) -> None:
-        """Replace layers or parameters, before an optimizer takes hold of them."""
-
-    def wrap(self, model: paddle.nn.Layer, optimizer: Optimizer) -> tuple[paddle.nn.Layer, Optimizer]:
-        """What to call for a forward pass, and what to step."""
-        return model, optimizer
-
-    def accumulating(self, wrapped: paddle.nn.Layer) -> AbstractContextManager[object]:
-        """Around a step whose gradients stay on this rank for now."""
-        return nullcontext()
-
-    def inputs(self, batch: Batch, batch_size: int) -> list[paddle.Tensor]:
-        return batch.padded().to_model()
-
-    def loss_weight(self, batch: Batch, step_samples: int) -> float:
-        """Turns this rank's mean loss into its part of a sum over the step's samples."""
-        return len(batch) * ranks.world_size()  # The ranks' gradients are averaged, not summed.
-
-    def random_stream(self) -> int:
-        return ranks.rank()
+from toolkit.training.parallel.strategy import OneRank
+from toolkit.training.parallel.workarounds.groups import start_fleet
+from toolkit.training.precision import FullPrecision
 
 
 class DataParallel(OneRank):
@@ -48,7 +27,9 @@ class DataParallel(OneRank):
         if self._keys.sync_batch_norm:
             batch_norm.synchronise(model)
 
-    def wrap(self, model: paddle.nn.Layer, optimizer: Optimizer) -> tuple[paddle.nn.Layer, Optimizer]:
+    def wrap(
+        self, model: paddle.nn.Layer, optimizer: Optimizer, precision: FullPrecision
+    ) -> tuple[paddle.nn.Layer, Optimizer]:
         return paddle.DataParallel(model, find_unused_parameters=self._keys.find_unused_parameters), optimizer
 
     def accumulating(self, wrapped: paddle.nn.Layer) -> AbstractContextManager[object]:
@@ -56,10 +37,12 @@ class DataParallel(OneRank):
 
 
 class Fleet(DataParallel):
-    def wrap(self, model: paddle.nn.Layer, optimizer: Optimizer) -> tuple[paddle.nn.Layer, Optimizer]:
+    def wrap(
+        self, model: paddle.nn.Layer, optimizer: Optimizer, precision: FullPrecision
+    ) -> tuple[paddle.nn.Layer, Optimizer]:
         strategy = fleet.DistributedStrategy()
         strategy.find_unused_parameters = self._keys.find_unused_parameters
-        fleet.init(is_collective=True, strategy=strategy, log_level="ERROR")
+        start_fleet(strategy)
         return fleet.distributed_model(model), fleet.distributed_optimizer(optimizer)
 
 
@@ -91,13 +74,3 @@ def _filled(tensor: paddle.Tensor, rows: int) -> paddle.Tensor:
         return tensor
     repeats = tensor.index_select(to_device(np.arange(missing) % len(tensor)))
     return paddle.concat([tensor, repeats if tensor.is_floating_point() else paddle.full_like(repeats, PADDING)])
-
-
-def choose_strategy(keys: ParallelKeys, device: str) -> OneRank:
-    if ranks.world_size() == 1:
-        return OneRank()
-    if keys.sync_batch_norm and device == "cpu":
-        raise ConfigError("PARALLEL.sync_batch_norm needs GPUs: Paddle has no CPU kernel for it. Set it to false.")
-    if keys.strategy == "auto":
-        return SemiAutomatic()
-    return Fleet(keys) if keys.strategy == "fleet" else DataParallel(keys)
