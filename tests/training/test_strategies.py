@@ -119,7 +119,6 @@ def test_each_strategy_gives_the_weights_and_figures_of_its_reference(jobs, coun
     folder, pairs, errors = jobs[count]
     assert {name: errors[name] for pair in pairs for name in pair if name in errors} == {}
     gaps = {name: difference(folder / reference, folder / name) for reference, name in pairs}
-    print(gaps)
     assert {name: gap for name, gap in gaps.items() if not gap < 1e-4} == {}
     for reference, name in pairs:
         assert list(last_weights(folder / name)) == list(last_weights(folder / reference))

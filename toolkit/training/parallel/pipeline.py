@@ -7,6 +7,7 @@ would have under data parallelism, so the two give the same weights.
 import pickle
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import repeat
 
@@ -42,10 +43,19 @@ class Pipeline(OneRank):
         stage = Stage(model, ranks.rank(), ranks.world_size())
         stage.keep_own_weights()
         narrow(optimizer, model)
-        self._held = list(model.state_dict())
+        self._held, self._parameters = list(model.state_dict()), model.parameters()
         self.passes = _Schedule(stage, precision)
         precision.share_overflows()
         return model, fleet.distributed_optimizer(optimizer)  # It clips by the norm of all stages.
+
+    @contextmanager
+    def stepping(self) -> Iterator[None]:
+        # Dividing the losses instead would round otherwise than data parallelism does, and AdamW magnifies that.
+        with paddle.no_grad():
+            for parameter in self._parameters:
+                if parameter.grad is not None:
+                    parameter.grad.scale_(1 / ranks.world_size())
+        yield
 
     def whole_weights(self, held: Arrays) -> tuple[Arrays, list[Arrays]]:
         arrays = joined(held)
@@ -75,6 +85,7 @@ class _Schedule:
         strategy = fleet.DistributedStrategy()
         strategy.hybrid_configs = {"dp_degree": 1, "pp_degree": count}
         strategy.hybrid_configs["pp_configs"].use_batch_p2p_comm = False  # Gloo has no batched sends.
+        strategy.hybrid_configs["pp_configs"].delay_scale_loss = True
         strategy.pipeline_configs = {"accumulate_steps": count}
         start_fleet(strategy)
         groups = fleet.get_hybrid_communicate_group()

@@ -46,12 +46,14 @@ class _ByPair:
 @cache
 def _pairs() -> dict[int, tuple[core.ProcessGroup, core.TCPStore]]:
     """By neighbour. The lower rank of a pair serves its store."""
-    rank, pairs = ranks.rank(), {}
-    with socket.create_server((os.environ["PADDLE_CURRENT_ENDPOINT"].rpartition(":")[0], 0)) as reserved:
-        addresses = ranks.gather(reserved.getsockname())
-    for peer in (rank - 1, rank + 1):
-        if 0 <= peer < ranks.world_size():
-            lower = min(rank, peer)
-            store = core.TCPStore(*addresses[lower], is_master=rank == lower, world_size=2)
-            pairs[peer] = core.ProcessGroupGloo.create(store, rank - lower, 2, _FIRST_GROUP_ID + lower), store
-    return pairs
+    rank, last = ranks.rank(), ranks.world_size() - 1
+    with socket.create_server((os.environ["PADDLE_CURRENT_ENDPOINT"].rpartition(":")[0], 0)) as free:
+        address = free.getsockname()
+    stores = {rank + 1: core.TCPStore(*address, is_master=True, world_size=1)} if rank < last else {}
+    addresses = ranks.gather(address)
+    if rank > 0:
+        stores[rank - 1] = core.TCPStore(*addresses[rank - 1], is_master=False, world_size=1)
+    return {
+        peer: (core.ProcessGroupGloo.create(store, int(rank > peer), 2, _FIRST_GROUP_ID + min(rank, peer)), store)
+        for peer, store in sorted(stores.items())
+    }
