@@ -4,11 +4,12 @@ BIN := $(VENV)/bin
 SHARED ?= ../shared
 PYTEST := $(BIN)/python -m pytest
 SERVERS ?= .venv-servers
+GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 FLOORS ?= .venv-floors
 FLOOR_TESTS ?= -m "not slow and not browser and not live"
 
 .PHONY: quickstart test lint test-slow test-exports test-browser test-live test-dali test-floors test-transformers
-.PHONY: parity bench bench-multigrid bench-automatic bench-text
+.PHONY: parity bench bench-multigrid bench-automatic bench-text bench-sharding test-gpu
 
 quickstart: $(VENV)/.product
 	$(BIN)/python main.py -c configs/quickstart.yaml --validate
@@ -38,6 +39,12 @@ test-live: $(VENV)/.development $(SERVERS)/bin/mediamtx
 
 $(SERVERS)/bin/mediamtx:
 	micromamba create -y -p $(abspath $(SERVERS)) --override-channels -c conda-forge mediamtx=1.17.1
+
+# It installs only what the tests lack. Installing Reelkit would put Paddle's CPU build over the GPU one.
+test-gpu:
+	@PYTHONPATH=. $(GPU_PYTHON) tests/support/cards.py
+	$(GPU_PYTHON) -m pip install --quiet pytest hypothesis ml_dtypes onnxruntime "paddle2onnx; python_version < '3.13'"
+	$(GPU_PYTHON) -m pytest -v -rs tests/on_gpu.py
 
 test-dali: $(VENV)/.development
 	$(BIN)/python -m pip install -e ".[dali]"
@@ -73,6 +80,9 @@ bench-automatic: $(VENV)/.product
 
 bench-text: $(VENV)/.product
 	$(BIN)/python benchmarks/text_classes.py --shared $(SHARED)
+
+bench-sharding: $(VENV)/.product
+	$(BIN)/python benchmarks/sharding.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

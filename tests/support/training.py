@@ -77,7 +77,10 @@ def bare_ranks(count, command, **environment):
         "PADDLE_TRAINER_ENDPOINTS": ",".join(endpoints),
         **environment,
     }
-    own = [{"PADDLE_TRAINER_ID": str(rank), "PADDLE_CURRENT_ENDPOINT": end} for rank, end in enumerate(endpoints)]
+    own = [
+        {"PADDLE_TRAINER_ID": str(rank), "FLAGS_selected_gpus": str(rank), "PADDLE_CURRENT_ENDPOINT": end}
+        for rank, end in enumerate(endpoints)
+    ]
     return started([command] * count, [common | variables for variables in own])
 
 
