@@ -3,10 +3,7 @@
 from toolkit.config.training_keys import ParallelKeys
 from toolkit.errors import ConfigError
 from toolkit.runtime import ranks
-from toolkit.training.parallel.compiled import Compiled
-from toolkit.training.parallel.pipeline import Pipeline
 from toolkit.training.parallel.replicated import DataParallel, Fleet, SemiAutomatic
-from toolkit.training.parallel.sharded import Sharded
 from toolkit.training.parallel.strategy import OneRank
 
 
@@ -15,8 +12,19 @@ def choose_strategy(keys: ParallelKeys, device: str, to_static: bool) -> OneRank
         return OneRank()
     if keys.sync_batch_norm and device == "cpu":
         raise ConfigError("PARALLEL.sync_batch_norm needs GPUs: Paddle has no CPU kernel for it. Set it to false.")
-    if keys.strategy == "auto":
-        return Compiled() if to_static else SemiAutomatic()
+    # These reach into Paddle's private modules, whose change in a later version must not stop any other training.
+    if keys.strategy == "sharded":
+        from toolkit.training.parallel.sharded import Sharded
+
+        return Sharded(keys)
     if keys.strategy == "pipeline":
+        from toolkit.training.parallel.pipeline import Pipeline
+
         return Pipeline()
-    return {"data_parallel": DataParallel, "fleet": Fleet, "sharded": Sharded}[keys.strategy](keys)
+    if keys.strategy == "auto" and to_static:
+        from toolkit.training.parallel.compiled import Compiled
+
+        return Compiled()
+    if keys.strategy == "auto":
+        return SemiAutomatic()
+    return Fleet(keys) if keys.strategy == "fleet" else DataParallel(keys)
