@@ -102,8 +102,10 @@ def _config(flags: Namespace, overrides: list[str], reads_data: bool) -> Config:
 
         return model_config(flags.weights, None, overrides, flags.trust_imports, reads_data)
     if flags.mode == "check":
-        from toolkit.loader.given_data import holds_images
+        from toolkit.loader.given_data import holds_images, holds_skeletons, run_name
 
+        if holds_skeletons(flags.data):
+            return get_config("auto/skeleton_descriptors", [f"model_name='{run_name(flags.data)}'", *overrides])
         return get_config("auto/image" if holds_images(flags.data) else "auto/video", overrides)
     raise ConfigError("Give a config with -c. To go on from an earlier run, give its config.yaml.")
 
@@ -134,6 +136,10 @@ def _with_data(cfg: Config, flags: Namespace, training: bool) -> Config:
 
         flags.validate = flags.validate or "valid" in changed.DATASET
         flags.weights = flags.weights if keeps_classifier(cfg, changed) else None
+    if flags.mode == "check" and not (flags.config or flags.weights):
+        from toolkit.fitting.skeleton_recipe import with_form_of_skeletons
+
+        return with_form_of_skeletons(changed)
     return changed
 
 

@@ -1,15 +1,21 @@
 """The pipeline op that turns a sample into its descriptors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, cast
 
 import cv2
 import numpy as np
 from pydantic import Field
 
-from toolkit.fitting.descriptors.base import build_descriptors
+from toolkit.fitting.descriptors.base import Descriptor, build_descriptors
 from toolkit.fitting.descriptors.footage import MOST_MOMENTS, Footage, frame_numbers
+from toolkit.fitting.descriptors.of_poses import PoseDescriptor
+from toolkit.fitting.descriptors.poses import Poses
+from toolkit.fitting.jitter import jittered_footage, jittered_poses
 from toolkit.loader.media.choices import say_once
+from toolkit.loader.media.record import as_kind
+from toolkit.loader.media.skeleton import SkeletonSource
 from toolkit.loader.media.source import FrameSource
 from toolkit.loader.pipeline.draft import Draft
 from toolkit.loader.pipeline.inputs import Arrays
@@ -37,13 +43,23 @@ class Describe(Op):
     def outline(self, outline: Outline) -> None:
         outline.frames = 1 if self.still else 2 * MOST_MOMENTS
         outline.arrays = Arrays({str(each): each.shape for each in self._built})
+        outline.example = first.example if isinstance(first := self._built[0], PoseDescriptor) else None
 
     def apply(self, draft: Draft) -> None:
-        footage = read_footage(draft.source, self.still)
-        draft.arrays = {str(each): each.measure(footage)[None] for each in self._built}
+        seen = read_sample(draft.source, self._built, self.still)
+        draft.arrays = {str(each): each.measure(seen)[None] for each in self._built}
 
     def describe(self) -> str:
         return f"{self.name}({', '.join(map(str, self._built))})"
+
+
+def read_sample(source: FrameSource, descriptors: Sequence[Descriptor], still: bool, copy: int = 0) -> Footage | Poses:
+    """What the descriptors are given. `copy` numbers a jittered copy of it, or is 0 for itself."""
+    if isinstance(first := descriptors[0], PoseDescriptor):
+        poses = first.read(cast(SkeletonSource, as_kind(source, SkeletonSource)))
+        return jittered_poses(poses, copy) if copy else poses
+    footage = read_footage(as_kind(source, None), still)
+    return jittered_footage(footage, copy) if copy else footage
 
 
 def footage_size(size: tuple[int, int], still: bool) -> tuple[float, tuple[int, int]]:

@@ -14,10 +14,9 @@ from tqdm import tqdm
 
 from toolkit.config.node import Config
 from toolkit.errors import DataError
-from toolkit.fitting.describe import read_footage
+from toolkit.fitting.describe import read_sample
 from toolkit.fitting.descriptors.base import Descriptor, NetworkDescriptor
 from toolkit.fitting.frozen import frozen_network, run_network
-from toolkit.fitting.jitter import jittered
 from toolkit.fitting.store import ContentKeys, Store, descriptor_key
 from toolkit.loader.batch import Failure
 from toolkit.loader.dataset import Dataset
@@ -131,13 +130,12 @@ class Describer:
             with dataset.naming(sample.index):
                 began = time.monotonic()
                 with dataset.open(sample.index) as source:
-                    footage = read_footage(source, self._still)
-                footage = jittered(footage, sample.copy) if sample.copy else footage
+                    seen = read_sample(source, descriptors, self._still, sample.copy)
                 sample.seconds[_READING] = time.monotonic() - began
                 for descriptor in descriptors:
                     if descriptor not in sample.values:
                         began = time.monotonic()
-                        sample.values[descriptor] = descriptor.measure(footage)
+                        sample.values[descriptor] = descriptor.measure(seen)
                         sample.seconds[descriptor] = time.monotonic() - began
         except DataError as error:
             sample.failure = Failure.of(sample.index, dataset.path(sample.index), error)

@@ -8,7 +8,7 @@ import numpy as np
 from toolkit.config.node import Config
 from toolkit.errors import DataError
 from toolkit.fitting.describer import Described, Describer
-from toolkit.fitting.descriptors.base import Descriptor
+from toolkit.fitting.descriptors.base import Descriptor, require_one_kind
 from toolkit.fitting.kernels import MOST_LANDMARKS
 from toolkit.loader.batch import Failure
 from toolkit.loader.dataset import Dataset
@@ -41,6 +41,7 @@ class Gathering:
 
     def add(self, descriptors: Sequence[Descriptor], trim: Trim | None = None) -> None:
         """The first descriptors may be cut short, which leaves samples out. Later ones are whole or left out."""
+        require_one_kind([*self.rows, *descriptors], "LINEAR_FIT.also_try")
         chunks = list(self._described(self.landmarks, descriptors, trim))
         if (tried := sum(len(chunk.indices) + len(chunk.failures) for chunk in chunks)) < len(self.landmarks):
             if self.rows:
@@ -85,8 +86,8 @@ class Gathering:
             left -= len(chunk)
 
     def _noting_failures(self, described: Described) -> Described:
-        for failure in described.failures:
-            log.warning("Skipped %s: %s", printable(failure.path), printable(failure.reason))
         self.failures += described.failures
         check_unreadable(self._cfg, self.failures, len(self.train), "train")
+        for failure in described.failures:
+            log.warning("Skipped %s: %s", printable(failure.path), printable(failure.reason))
         return described

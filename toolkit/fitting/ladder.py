@@ -1,14 +1,24 @@
-"""The descriptors to try, in order. Only the size of the pictures changes the list."""
+"""The descriptors to try, in order. Only the size of the pictures, or the form of the skeletons, changes the list."""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from toolkit.fitting.descriptors.agitation import Agitation
-from toolkit.fitting.descriptors.base import Descriptor, NetworkDescriptor
+from toolkit.fitting.descriptors.base import Descriptor, NetworkDescriptor, require_one_kind
 from toolkit.fitting.descriptors.histograms import Histograms, Outlines
 from toolkit.fitting.descriptors.instants import Instant
 from toolkit.fitting.descriptors.maps import Maps
 from toolkit.fitting.descriptors.networks import Dino, ResNetFeatures, XClip
+from toolkit.fitting.descriptors.of_poses import PoseDescriptor
+from toolkit.fitting.descriptors.skeletons import (
+    Directions,
+    Distances,
+    Interaction,
+    Positions,
+    Travel,
+    Upright,
+    Velocities,
+)
 from toolkit.fitting.descriptors.texture import Texture
 from toolkit.fitting.descriptors.track import Track
 
@@ -52,7 +62,25 @@ class Ladder:
 
 def ladder_for(side: int, still: bool, also: list[Descriptor], copies: int | None = None) -> Ladder:
     """`also` holds the user's own descriptors, which are tried right after the first. `copies` is the most to make."""
-    ladder = _for_images(side) if still else _for_videos(side)
+    return _with_requests(_for_images(side) if still else _for_videos(side), also, copies)
+
+
+def ladder_of_skeletons(forms: list[PoseDescriptor], also: list[Descriptor], copies: int | None = None) -> Ladder:
+    """Each of the `forms` holds the arguments of one way to read the sequences."""
+    first: list[Descriptor] = []
+    for form in forms:
+        kinds = [Positions, Distances, Velocities, *[Interaction] * (form.people > 1), Directions, Travel, Upright]
+        first += [kind(**vars(form)) for kind in kinds]
+        if form.people > 1:
+            first += [replace(each, order="any") for each in first[-len(kinds) :] if isinstance(each, PoseDescriptor)]
+            first += [replace(kind(**vars(form)), order="listed") for kind in (Positions, Interaction)]
+    shape = {name: value for name, value in vars(forms[0]).items() if name != "order"}
+    also = [replace(each, **shape) if isinstance(each, PoseDescriptor) else each for each in also]
+    return _with_requests(Ladder([(each,) for each in first], [], copies=_COPIES), also, copies)
+
+
+def _with_requests(ladder: Ladder, also: list[Descriptor], copies: int | None) -> Ladder:
+    require_one_kind([ladder.first[0][0], *also], "LINEAR_FIT.also_try")
     most = ladder.copies if copies is None else copies
 
     def joined(rungs: list[Rung]) -> list[Rung]:

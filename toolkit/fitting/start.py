@@ -5,6 +5,8 @@ import math
 from functools import partial
 
 from toolkit.config.node import Config, copied
+from toolkit.fitting.descriptors.base import build_descriptors
+from toolkit.fitting.descriptors.of_poses import PoseDescriptor
 from toolkit.fitting.survey import Survey, survey
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.splits import open_split, read_target, stages_of
@@ -53,7 +55,7 @@ def _fit_descriptors(
 ) -> Result:
     from toolkit.fitting.describer import Describer
     from toolkit.fitting.kernel_fit import fit_kernels, learn_clips, listed, takes_stills
-    from toolkit.fitting.ladder import ladder_for, ladder_of_moments
+    from toolkit.fitting.ladder import ladder_for, ladder_of_moments, ladder_of_skeletons
     from toolkit.fitting.moment_plan import MomentPlan, are_uncut, step_for
     from toolkit.fitting.pieces import MomentDescriber
     from toolkit.fitting.plan import Plan
@@ -61,10 +63,12 @@ def _fit_descriptors(
 
     train, side, also = splits[0], min(data.size), listed(cfg, "also_try")
     timelines, plan, planner = train.samples.timelines() or [], None, None
-    if budget is not None and are_uncut(*splits):
+    if budget is not None and not data.skeletons and are_uncut(*splits):
         plan = MomentPlan(ladder_of_moments(side, also), step_for(timelines, data.fps), budget, started)
     elif budget is not None:
-        ladder = ladder_for(side, data.still, also, cfg.LINEAR_FIT.get("copies"))
+        own, copies = build_descriptors(cfg.MODEL.backbone.descriptors, "MODEL.backbone"), cfg.LINEAR_FIT.get("copies")
+        forms = [each for each in own if isinstance(each, PoseDescriptor)]
+        ladder = ladder_of_skeletons(forms, also, copies) if forms else ladder_for(side, data.still, also, copies)
         planner = partial(Plan, ladder, validation=data.valid, budget=budget, started=started)
     if plan or train.pipeline.by_moment:
         moments = MomentDescriber(cfg)

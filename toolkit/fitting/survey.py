@@ -6,6 +6,7 @@ import numpy as np
 
 from toolkit.errors import DataError
 from toolkit.loader.dataset import Dataset
+from toolkit.loader.media.skeleton import SkeletonSource
 from toolkit.solver.ridge import in_turns
 from toolkit.target import class_counts
 
@@ -25,12 +26,16 @@ class Survey:
     size: tuple[int, int]
     seconds: float
     fps: float
+    skeletons: bool
 
     def describe(self) -> str:
         kind = "images" if self.still else f"videos of about {self.seconds:.1f} s"
         counts = sorted({self.smallest_class, self.largest_class})
+        kind += f", about {self.size[0]} x {self.size[1]}"
+        if self.skeletons:
+            kind = f"skeleton sequences of about {self.seconds * self.fps:.0f} frames"
         return (
-            f"{self.train} training and {self.valid} validation {kind}, about {self.size[0]} x {self.size[1]}, "
+            f"{self.train} training and {self.valid} validation {kind}, "
             f"in {self.classes} classes of {' to '.join(map(str, counts))}"
         )
 
@@ -50,4 +55,11 @@ def survey(train: Dataset, valid: Dataset | None) -> Survey:
     width, height, seconds, fps = np.median(shapes, axis=0)
     counts = class_counts(train.labels)
     sizes = len(train), len(valid or ()), len(counts), int(counts.min()), int(counts.max())
-    return Survey(*sizes, train.pipeline.frames == 1, (round(width), round(height)), float(seconds), float(fps))
+    return Survey(
+        *sizes,
+        train.pipeline.frames == 1,
+        (round(width), round(height)),
+        float(seconds),
+        float(fps),
+        train.pipeline.reads is SkeletonSource,
+    )

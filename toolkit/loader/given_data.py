@@ -1,7 +1,8 @@
 """`--data`: a config whose splits and classes are those of class folders or tables."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,12 @@ from toolkit.config.data_keys import READING_KEYS, SPLITS, VIDEO_FORMATS, VIEW_K
 from toolkit.config.node import Config, copied
 from toolkit.config.resolve import checked
 from toolkit.errors import ConfigError, DataError
-from toolkit.loader.pipeline.build import build_pipeline
+from toolkit.loader.media.skeleton import SkeletonSource
+from toolkit.loader.pipeline.build import Pipeline, build_pipeline
 from toolkit.loader.sources.build import listed_names, require_label_lists_to_agree
 from toolkit.loader.sources.given_splits import GivenSplits
-from toolkit.loader.sources.layout import find_splits, place_of
-from toolkit.loader.sources.media_kind import mostly_images
+from toolkit.loader.sources.layout import Section, find_splits, place_of
+from toolkit.loader.sources.media_kind import mostly_images, mostly_skeletons
 from toolkit.loader.sources.names import canonical
 
 
@@ -49,9 +51,11 @@ def with_data(
         options.videos = None if stale else str(_absolute(options.videos))
     changed = checked(changed)
     reading = {key: changed.DATASET.get(own) for key, own in READING_KEYS.items()}
-    found = find_splits(
-        _absolute(path), _takes_images(cfg), reading, classes, training, None if training else trained_root
-    )
+    pipeline = _pipeline(cfg)
+    images = _takes_images(cfg, pipeline)
+    found = find_splits(_absolute(path), images, reading, classes, training, None if training else trained_root)
+    for section in found.values() if pipeline and pipeline.reads is SkeletonSource else ():
+        section.update({"skeletons": True} if "root" in section else {})
     # The names of other data need not fit the pattern of an earlier run.
     inherited = earlier.get("group") if place_of(found.get("train")) == known_root else None
     changed.DATASET.group = group or (cfg.DATASET.get("group") if training else None) or inherited
@@ -85,10 +89,24 @@ def with_data(
     return checked(changed)
 
 
+def run_name(data: str | os.PathLike[str]) -> str:
+    """For a run that has no config to name it."""
+    path = Path(data).expanduser().resolve()
+    return re.sub(r"[^\w-]+", "_", path.name if path.is_dir() else path.stem) or "model"
+
+
 def holds_images(path: str | os.PathLike[str]) -> bool:
     """Whether the data suits an image model, rather than one for videos and folders of frames."""
+    return _holds(path, mostly_images)
+
+
+def holds_skeletons(path: str | os.PathLike[str]) -> bool:
+    return _holds(path, mostly_skeletons)
+
+
+def _holds(path: str | os.PathLike[str], mostly: Callable[[Section], bool]) -> bool:
     with suppress(DataError):  # The config may make it readable, and else `with_data` says what is wrong.
-        return mostly_images(next(iter(find_splits(_absolute(path), images=False).values())))
+        return mostly(next(iter(find_splits(_absolute(path), images=False).values())))
     return False
 
 
@@ -96,11 +114,17 @@ def _absolute(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.abspath(os.path.expanduser(path)))
 
 
-def _takes_images(cfg: Config) -> bool:
+def _pipeline(cfg: Config) -> Pipeline | None:
+    for split in reversed(SPLITS):
+        if stages := (cfg.get("PIPELINE") or {}).get(split):
+            return build_pipeline(stages, where=f"PIPELINE.{split}")
+    return None
+
+
+def _takes_images(cfg: Config, pipeline: Pipeline | None) -> bool:
     sources = [cfg.DATASET.get(split) or {} for split in SPLITS]
     if any(source.get("format") in VIDEO_FORMATS or source.get("images") is False for source in sources):
         return False
-    for split in reversed(SPLITS):
-        if stages := (cfg.get("PIPELINE") or {}).get(split):
-            return build_pipeline(stages, where=f"PIPELINE.{split}").frames == 1
-    raise ConfigError("The config has no PIPELINE, so it cannot read --data.")
+    if pipeline is None:
+        raise ConfigError("The config has no PIPELINE, so it cannot read --data.")
+    return pipeline.frames == 1

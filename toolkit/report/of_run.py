@@ -28,7 +28,7 @@ from toolkit.report.sections import (
     other_tiles,
     unreadable_part,
 )
-from toolkit.report.strips import Gallery
+from toolkit.report.strips import STICK_FIGURES, Gallery
 from toolkit.runs.folder import network_in_words, read_history
 from toolkit.solver.binary import strata
 from toolkit.target import SCORE_NAMES, Target, class_counts
@@ -101,7 +101,7 @@ def write_training_report(
         parts.append(partial(mistakes_part, Gallery(valid_dataset, seconds), evaluation.predictions))
     if findings and findings.judged:
         parts.append(partial(suspects_part, train, findings))
-    parts.append(partial(_examples, train, cfg.seed))
+    parts.append(partial(examples_part, train, cfg.seed))
     subtitle = f"{network_in_words(cfg.MODEL)} · {cfg.output_dir}"
     try:
         write_page(folder / "report.html", f"{cfg.model_name}: training report", subtitle, parts)
@@ -168,18 +168,18 @@ def _points(history: History, key: str) -> list[tuple[int, float]]:
     return [(row["epoch"], row[key]) for row in history if row.get(key) is not None]
 
 
-def _examples(gallery: Gallery, seed: int) -> Markup:
+def examples_part(gallery: Gallery, seed: int, count: int = _EXAMPLES, split: str = "training") -> Markup:
     labels = np.asarray(gallery.dataset.labels)
     names = Target.of(gallery.dataset.class_names, len(class_counts(labels))).class_names
     order = np.random.default_rng(seed).permutation(len(labels))
     _, one_per_class = np.unique(strata(labels)[order], return_index=True)
-    chosen = list(dict.fromkeys([*order[np.sort(one_per_class)], *order[:_EXAMPLES]]))[:_EXAMPLES]
+    chosen = list(dict.fromkeys([*order[np.sort(one_per_class)], *order[:count]]))[:count]
     ids = {int(at): np.flatnonzero(labels[at]) if labels.ndim == 2 else [labels[at]] for at in chosen}
     captions = {at: tag("b", ", ".join(names[id] for id in own) or "no label") for at, own in ids.items()}
     strips = gallery.strips(captions, as_inputs=gallery.has_pixels)
     if not gallery.has_pixels:
         text = "These are the samples' own frames. The model is given numbers that are computed from each sample."
-        return section("Some training samples", text, strips)
+        return section(f"Some {split} samples", STICK_FIGURES if gallery.has_skeletons else text, strips)
     stage = "as the model is given them" if gallery.dataset.test_mode else "after augmentation, before any mixing"
     hint = _SHEETS if gallery.has_sheets else " You should still be able to tell each one's class."
     return section("What the model sees", f"Training samples {stage}.{hint}", strips)

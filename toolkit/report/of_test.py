@@ -30,7 +30,7 @@ from toolkit.report.timelines import event_parts
 from toolkit.runs.folder import read_history
 
 # The keys of a split that say how its samples are read or generated, and not which ones they are.
-_INCIDENTAL = {*COPIED_TO_SPLITS, *VIEW_KEYS, "test_mode", "images"}
+_INCIDENTAL = {*COPIED_TO_SPLITS, *VIEW_KEYS, "test_mode", "images", "skeletons"}
 _INCIDENTAL_TO_A_PLACE = {"format", "root", "file_path", "subset", "samples", "size", "frames", "decoy"}
 
 

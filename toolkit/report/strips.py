@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +14,10 @@ from PIL import Image
 
 from toolkit.errors import DataError
 from toolkit.loader.dataset import Dataset
+from toolkit.loader.media.body import Body
+from toolkit.loader.media.record import uncut
+from toolkit.loader.media.skeleton import SkeletonSource
+from toolkit.loader.media.stick_figures import StickFigures
 from toolkit.loader.pipeline.inputs import Pixels
 from toolkit.loader.pipeline.samplers import spread
 from toolkit.report.page import Markup, note, picture, tag
@@ -21,6 +26,11 @@ _MOST_FRAMES = 6
 _FRAME_HEIGHT, _STILL_HEIGHT, _WIDEST_FRAME = 128, 200, 600
 _GAP = 2
 _READERS = 2
+_SEQUENCES_FOR_A_BODY = 60
+STICK_FIGURES = (
+    "Time runs from left to right, each person has a colour, and the pale trails show where the joints have just been. "
+    "The bones and the way up are guessed from the numbers. The bones are only drawn, and the model does not use them."
+)
 
 
 class Gallery:
@@ -39,6 +49,10 @@ class Gallery:
     @property
     def has_pixels(self) -> bool:
         return isinstance(self.dataset.pipeline.inputs, Pixels)
+
+    @property
+    def has_skeletons(self) -> bool:
+        return self.dataset.pipeline.reads is SkeletonSource
 
     @property
     def has_sheets(self) -> bool:
@@ -77,8 +91,24 @@ class Gallery:
 
     def _own_frames(self, index: int, count: int) -> Sequence[np.ndarray]:
         with self.dataset.open(index) as source:
+            if isinstance(sequence := uncut(source), SkeletonSource):
+                figures = StickFigures(sequence.joints, self._body_of(sequence), sequence.size[0])
+                return figures.spread(_MOST_FRAMES)  # Drawing is quick, and one pose shows no movement.
             numbers = spread(len(source), min(len(source), count)).tolist()
             return source.read(numbers, max(source.size[1] / _STILL_HEIGHT, 1))
+
+    def _body_of(self, sequence: SkeletonSource) -> Body:
+        """Many sequences show the bones and the way up better than one, in which someone may lie or hold still."""
+        return self._bodies.get(sequence.joints.shape[2:]) or Body([sequence.joints])
+
+    @cached_property
+    def _bodies(self) -> dict[tuple[int, ...], Body]:
+        by_shape: dict[tuple[int, ...], list[np.ndarray]] = {}
+        for index in spread(len(self.dataset), min(len(self.dataset), _SEQUENCES_FOR_A_BODY)).tolist():
+            with suppress(DataError), self.dataset.open(index) as source:
+                if isinstance(sequence := uncut(source), SkeletonSource):
+                    by_shape.setdefault(sequence.joints.shape[2:], []).append(sequence.joints)
+        return {shape: Body(sequences) for shape, sequences in by_shape.items()}
 
 
 def jpeg(image: Image.Image, description: str) -> Markup:

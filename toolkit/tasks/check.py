@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from statistics import median
 
 from tqdm import tqdm
@@ -14,15 +16,19 @@ from toolkit.errors import ConfigError, DataError, DataProblems
 from toolkit.loader.audit import Finding, audit
 from toolkit.loader.dali import dali_dataset
 from toolkit.loader.dataset import Dataset
+from toolkit.loader.media.skeleton import SkeletonSource
 from toolkit.loader.sources.left_out import reasons
 from toolkit.loader.sources.synthetic import SyntheticDataset
 from toolkit.loader.splits import count_samples, open_split, read_target, training_source
 from toolkit.registry import TASKS
+from toolkit.report.of_run import examples_part
+from toolkit.report.page import write_page
+from toolkit.report.strips import Gallery
 from toolkit.runtime.cpu import usable_cores
 from toolkit.runtime.log import printable
 from toolkit.target import BACKGROUND, Target
 
-_SIZES_SHOWN = 3
+_SIZES_SHOWN, _SEQUENCES_DRAWN = 3, 12
 
 
 @dataclass
@@ -59,7 +65,7 @@ def check(cfg: Config) -> str:
         notes += [f"{split.name}: {reason}" for reason in reasons(split.dataset.samples.left_out)]
     for description, harmful in _copies(splits):
         (problems if harmful else notes).append(description)
-    lines = [line for split in splits for line in _summary(split)] + _class_table(splits)
+    lines = [line for split in splits for line in _summary(split)] + _class_table(splits) + _drawings(cfg, splits)
     for title, entries in (("Notes", notes), ("Problems", problems)):
         if entries:
             lines += ["", f"{title}:", *(f"  {entry}" for entry in entries)]
@@ -145,6 +151,24 @@ def _class_table(splits: Sequence[_Split]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     table = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
     return ["", *table] if splits else []
+
+
+def _drawings(cfg: Config, splits: Sequence[_Split]) -> list[str]:
+    """Unlike a video, a skeleton cannot be opened to see whether it was saved rightly."""
+    parts = [
+        partial(examples_part, Gallery(split.dataset), cfg.seed, _SEQUENCES_DRAWN, split.name)
+        for split in splits
+        if split.dataset.pipeline.reads is SkeletonSource and split.dataset.labelled
+    ]
+    if not parts:
+        return []
+    page = Path(cfg.output_dir, "check.html")
+    try:
+        page.parent.mkdir(parents=True, exist_ok=True)
+        write_page(page, f"{cfg.model_name}: the skeletons", "Each should look like its class.", parts)
+    except OSError as error:
+        return ["", f"The drawings could not be written to {page}: {error.strerror}"]
+    return ["", f"Some sequences are drawn in {page}"]
 
 
 def _faults(split: _Split) -> Iterator[str]:

@@ -5,14 +5,14 @@ import math
 import re
 import time
 from collections.abc import Sequence
-from pathlib import Path
 
 from toolkit.config.alarm_keys import alarm_overrides
 from toolkit.config.node import Config
 from toolkit.config.resolve import get_config
 from toolkit.errors import ConfigError, WeightsError
+from toolkit.fitting.skeleton_recipe import with_form_of_skeletons
 from toolkit.fitting.start import start_fit
-from toolkit.loader.given_data import holds_images, with_data
+from toolkit.loader.given_data import holds_images, holds_skeletons, run_name, with_data
 from toolkit.modeling.weights.locate import locate
 from toolkit.runs.description import Location
 from toolkit.runs.result import Result
@@ -42,7 +42,7 @@ def fit(
     """Train a classifier with no config, as `--data` does. The run goes to `output/<the folder's name>`.
 
     Args:
-        data: Class folders of videos, frame folders or images, or a table of them.
+        data: Class folders of videos, frame folders, images or skeletons, or a table of them.
         budget: The most minutes to spend.
         group: A regular expression that finds each file's person or source in its name.
         gaps: What the time outside a table's ranges is: "none" for background, or "unknown".
@@ -58,10 +58,14 @@ def fit(
     started = time.monotonic()
     if not 0 < budget < math.inf:
         raise ConfigError(f"budget is {budget}. Give the minutes to spend, as a number above zero.")
-    path = Path(data).expanduser().resolve()
-    name = re.sub(r"[^\w-]+", "_", path.name if path.is_dir() else path.stem) or "model"
+    name, skeletons = run_name(data), holds_skeletons(data)
     two_networks = any(map(_OF_TWO_NETWORKS.match, overrides))
-    recipe = f"auto/{'image' if holds_images(data) else 'video'}{'' if two_networks else '_descriptors'}"
+    if skeletons and two_networks:
+        raise ConfigError(
+            "The fit of skeletons writes MODEL and PIPELINE. To change them, give -c a run's config.yaml."
+        )
+    kind = "skeleton" if skeletons else "image" if holds_images(data) else "video"
+    recipe = f"auto/{kind}{'' if two_networks else '_descriptors'}"
     cfg = get_config(
         recipe, overrides := [f"model_name='{name}'", *overrides, *alarm_overrides(alarm, false_alarms, recall)]
     )
@@ -73,6 +77,7 @@ def fit(
             "The overrides change MODEL or PIPELINE, so the recipe is %s. It is weaker, and has no estimate.", recipe
         )
     cfg = with_data(cfg, data, group=group, gaps=gaps)
+    cfg = with_form_of_skeletons(cfg)
     validate = "valid" in cfg.DATASET
     if two_networks and not _can_download(cfg):
         log.warning("Without the hub, a small ResNet is trained from scratch, for its `epochs` whatever the budget.")

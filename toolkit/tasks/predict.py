@@ -55,8 +55,9 @@ class Question:
 
 def inputs_of(predictor: Predictor, paths: Iterable[str]) -> list[str | DataError]:
     inputs: list[str | DataError] = []
+    reads = predictor._preprocessing.pipeline.reads
     for path in map(str, paths):
-        inputs += [path] if is_address(path) else find_inputs(path, predictor.takes_images)
+        inputs += [path] if is_address(path) else find_inputs(path, predictor.takes_images, reads)
     return inputs
 
 

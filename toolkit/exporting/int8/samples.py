@@ -76,7 +76,7 @@ def _in_given_data(cfg: Config, data: Location, preprocessing: Preprocessing) ->
         each.is_dir() or each.suffix.lower() in (".csv", ".tsv") for each in folder.iterdir()
     ):
         samples = []
-        for path in find_inputs(str(folder), preprocessing.pipeline.frames == 1):
+        for path in find_inputs(str(folder), preprocessing.pipeline.frames == 1, preprocessing.pipeline.reads):
             if isinstance(path, DataError):
                 raise path
             samples.append(Sample(path, partial(preprocessing.open, path)))

@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
 from toolkit.errors import ConfigError, DataError
-from toolkit.fitting.descriptors.footage import Footage
 from toolkit.registry import DESCRIPTORS
 
 if TYPE_CHECKING:
@@ -18,9 +17,12 @@ if TYPE_CHECKING:
 
 _MOST_NETWORKS, MOST_NUMBERS = 10, 50_000_000
 
+Seen = TypeVar("Seen")
+"""What a descriptor is given: the `Footage` of pictures, or the `Poses` of a skeleton."""
+
 
 @dataclass(frozen=True)
-class Descriptor:
+class Descriptor(Generic[Seen]):
     """Its fields are its arguments in a config. Stored models rely on its numbers, so those must not change."""
 
     kind: ClassVar[str] = ""
@@ -36,7 +38,7 @@ class Descriptor:
         """The name and the length of each vector."""
         raise NotImplementedError
 
-    def describe(self, footage: Footage) -> Mapping[str, np.ndarray]:
+    def describe(self, footage: Seen) -> Mapping[str, np.ndarray]:
         """A vector for each channel. Called from several threads at once."""
         raise NotImplementedError
 
@@ -44,6 +46,11 @@ class Descriptor:
     def base(self) -> Descriptor:
         """The descriptor that looks at the frames: itself, unless it only pools another's numbers."""
         return self
+
+    @property
+    def takes(self) -> str:
+        """Descriptors that are used together must agree on it."""
+        return "pictures"
 
     @property
     def width(self) -> int:
@@ -54,7 +61,7 @@ class Descriptor:
         """Of what `measure` gives."""
         return (self.width,)
 
-    def measure(self, footage: Footage) -> np.ndarray:
+    def measure(self, footage: Seen) -> np.ndarray:
         """What the pipeline hands to the model."""
         vectors = self.describe(footage)
         row = np.concatenate([np.ravel(vectors[name]) for name in self.channels], dtype=np.float32)
@@ -88,6 +95,12 @@ class NetworkDescriptor(Descriptor):
         raise NotImplementedError
 
 
+def require_one_kind(descriptors: Sequence[Descriptor], where: str) -> None:
+    if len(kinds := {each.takes: each for each in descriptors}) > 1:
+        uses = " and ".join(f"{each} takes {kind}" for kind, each in kinds.items())
+        raise ConfigError(f"{where}: {uses}. Keep the descriptors of one kind.")
+
+
 def build_descriptors(sections: Sequence[Mapping[str, Any]], where: str) -> list[Descriptor]:
     built = [DESCRIPTORS.build(section, f"{where}.{place}") for place, section in enumerate(sections)]
     for place, descriptor in enumerate(built):
@@ -95,6 +108,7 @@ def build_descriptors(sections: Sequence[Mapping[str, Any]], where: str) -> list
             raise ConfigError(f"{where}.{place}: {sections[place]['name']} must be a subclass of Descriptor.")
         if str(descriptor) in map(str, built[:place]):
             raise ConfigError(f"{where}.{place}: {descriptor} is listed twice.")
+    require_one_kind(built, where)
     networks = sum(isinstance(each.base, NetworkDescriptor) for each in built)
     if networks > _MOST_NETWORKS or sum(math.prod(each.shape) for each in built) > MOST_NUMBERS:
         raise ConfigError(f"{where}: the limits are {_MOST_NETWORKS} networks, and {MOST_NUMBERS:,} numbers a sample.")

@@ -21,6 +21,7 @@ VIDEO_SUFFIXES = frozenset(
     | {".ogv", ".ogm", ".mxf", ".dv", ".y4m", ".ivf", ".nut", ".rm", ".rmvb", ".dav", ".gif"}
     | {".h264", ".264", ".h265", ".265", ".hevc", ".h263", ".obu", ".mjpeg", ".mjpg"}
 )
+SKELETON_SUFFIX = ".npy"
 EITHER_SUFFIXES = frozenset({".gif", ".png", ".apng", ".webp", ".avif", ".tif", ".tiff"})
 """The image suffixes whose files may be animations or stacks of pages, and so videos."""
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from toolkit.errors import DataError
 from toolkit.loader.media.checks import check_indices
+from toolkit.loader.media.excerpt import Excerpt
 from toolkit.loader.media.source import ASSUMED_FPS, FrameSource
 
 if TYPE_CHECKING:
@@ -42,6 +43,22 @@ class Record(FrameSource):
 
     def read(self, indices: Iterable[int], shrink: float = 1.0) -> Sequence[np.ndarray]:
         return [self.draw(frame) for frame in check_indices(self.path, indices, len(self))]
+
+
+def uncut(source: FrameSource) -> FrameSource:
+    """A stretch of a record is a record, since ops want its numbers."""
+    if isinstance(source, Excerpt) and isinstance(whole := uncut(source.whole), Record):
+        return whole.cut(source.frames)
+    return source
+
+
+def as_kind(source: FrameSource, reads: type[Record] | None) -> FrameSource:
+    """The source, if it is what a model `reads`. None stands for pictures."""
+    source = uncut(source)
+    given = source.kind if isinstance(source, Record) else "pictures"
+    if given != (wanted := reads.kind if reads else "pictures"):
+        raise DataError(f"{source.path}: it holds {given}, and the model takes {wanted}.")
+    return source
 
 
 def numbers(value: Any, path: str, what: str) -> np.ndarray:

@@ -4,15 +4,14 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-import cv2
 import numpy as np
 
 from toolkit.errors import DataError
+from toolkit.loader.media.body import Body
 from toolkit.loader.media.record import Record, numbers
+from toolkit.loader.media.stick_figures import StickFigures
 
 MOST_PEOPLE, MOST_JOINTS, MOST_COORDINATES = 64, 1024, 16
-_COLOURS = ((37, 99, 235), (234, 88, 12), (22, 163, 74), (147, 51, 234))
-_PAPER, _MARGIN, _DOT = 244, 12, 3
 
 
 class SkeletonSource(Record):
@@ -116,20 +115,8 @@ class SkeletonSource(Record):
             raise DataError(f"{self.path}: the sequence has {own} joints, and the model takes {count}.")
 
     def draw(self, frame: int) -> np.ndarray:
-        """A dot for each joint, by its first two coordinates, and a colour for each person."""
-        picture = np.full((*self.size, 3), _PAPER, np.uint8)
-        for person, points in enumerate(self._dots[:, frame]):
-            for point in points[~np.isnan(points).any(axis=1)].round().astype(int).tolist():
-                cv2.circle(picture, point, _DOT, _COLOURS[person % len(_COLOURS)], cv2.FILLED, cv2.LINE_AA)
-        return picture
+        return self._figures.draw(frame)
 
     @cached_property
-    def _dots(self) -> np.ndarray:
-        """Each joint's place in the picture, or NaN. All frames share one scale, so that movement shows."""
-        flat = self.joints[..., [0, min(1, self.joints.shape[3] - 1)]].astype(np.float64)
-        if ((self.joints[..., 2:3] < 0) | (self.joints[..., 2:3] > 1)).any():  # A depth, not a score: y points up.
-            flat[..., 1] *= -1
-        seen = np.asarray(np.isfinite(flat).all(axis=3) & flat.any(axis=3))
-        low, high = (flat[seen].min(axis=0), flat[seen].max(axis=0)) if seen.any() else np.zeros((2, 2))
-        scale = (self.size[0] - 2 * _MARGIN) / ((high - low).max() or 1)
-        return np.where(seen[..., None], (flat - (low + high) / 2) * scale + self.size[0] / 2, np.nan)
+    def _figures(self) -> StickFigures:
+        return StickFigures(self.joints, Body([self.joints]), self.size[0])

@@ -11,8 +11,7 @@ import numpy as np
 
 from toolkit.errors import ConfigError, DataError, ReelkitError
 from toolkit.loader.media.choices import say_once
-from toolkit.loader.media.excerpt import Excerpt
-from toolkit.loader.media.record import Record
+from toolkit.loader.media.record import as_kind
 from toolkit.loader.media.source import ArraySource, FrameSource
 from toolkit.loader.pipeline.by_moment import MomentOp
 from toolkit.loader.pipeline.draft import Draft
@@ -51,13 +50,6 @@ def _require_one_kind(ops: Sequence[Op], where: str) -> None:
     if len(kinds) > 1:
         uses = " and ".join(f"{name} works on {kind}" for kind, name in kinds.items())
         raise ConfigError(f"{where}: {uses}. Keep the ops of one kind.")
-
-
-def _uncut(source: FrameSource) -> FrameSource:
-    """A stretch of a record is a record, since ops want its numbers."""
-    if isinstance(source, Excerpt) and isinstance(whole := _uncut(source.whole), Record):
-        return whole.cut(source.frames)
-    return source
 
 
 class Pipeline:
@@ -174,10 +166,7 @@ class Pipeline:
     def _draft(
         self, source: FrameSource, rng: np.random.Generator, shape: ClipShape | None, views: tuple[int, int] | None
     ) -> Draft:
-        source = _uncut(source)
-        given = source.kind if isinstance(source, Record) else "pictures"
-        if given != (wanted := self.reads.kind if self.reads else "pictures"):
-            raise DataError(f"{source.path}: it holds {given}, and the model takes {wanted}.")
+        source = as_kind(source, self.reads)
         zoom = shape.crop / self._own_height if shape and self._own_height else 1.0
         return Draft(source, rng, self.layout, shape, zoom, *(views or (1, 1)))
 

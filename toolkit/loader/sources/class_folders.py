@@ -5,11 +5,12 @@ from pathlib import Path
 
 from pydantic import PositiveInt
 
+from toolkit.errors import DataError
 from toolkit.loader.sources.labels import in_class_order
-from toolkit.loader.sources.left_out import LeftOut, say_once
+from toolkit.loader.sources.left_out import LeftOut, say_once, some
 from toolkit.loader.sources.names import canonical
 from toolkit.loader.sources.samples import Content, Part, Reader, Unlabelled
-from toolkit.loader.sources.walk import SKELETON, Walk, entries, may_matter
+from toolkit.loader.sources.walk import AMONG_SKELETONS, SKELETON, Walk, entries, may_matter
 from toolkit.registry import DATASETS
 
 _LAYOUTS = "Lay it out as DIR/<class>/* or DIR/{train,val,test}/<class>/*, or give a table of paths and labels."
@@ -27,11 +28,12 @@ class FolderDataset(Reader):
         held_out: list[str] | None = None,
         num_ensemble_views: PositiveInt = 1,
         num_spatial_crops: PositiveInt = 1,
+        skeletons: bool = False,
     ) -> None:
         self.root, self.part = Path(os.path.expanduser(root)), part
         folders, files = entries(self.root)
         by_name = {os.path.basename(folder): folder for folder in folders}
-        found, empty, self.labels = Walk(images), [], []
+        found, empty, self.labels = Walk(images, skeletons), [], []
         for name in in_class_order(list(by_name)):
             count = len(found.add(by_name[name], is_class=True).samples) - len(self.labels)
             self.labels += [canonical(name)] * count
@@ -40,6 +42,11 @@ class FolderDataset(Reader):
             raise found.faults[0]
         if found.borrowed == len(found.samples):
             raise Unlabelled(f"{self.root}: {_why_empty(folders, found)}")
+        if pictures := [path for path, why in found.left_out if why == AMONG_SKELETONS]:
+            raise DataError(
+                f"{self.root}: its class folders mix skeletons with pictures or videos: {some(pictures)}. "
+                "A model takes one kind, so move the other out."
+            )
         if empty:
             say_once(f"{self.root}: these folders hold no samples, and are left out: {', '.join(empty)}.")
         self._paths, self._start = found.samples, len(os.path.join(self.root, ""))
@@ -66,9 +73,11 @@ class FolderDataset(Reader):
 def _why_empty(folders: list[str], found: Walk) -> str:
     if not folders:
         return f"it has no class folders. {_LAYOUTS}"
+    if found.skeletons:
+        return f"its class folders hold no .npy files, and the model takes skeletons. {_LAYOUTS}"
     wanted, other = ("images", "videos") if found.images else ("videos or folders of frames", "images")
     if any(Walk(not found.images).add(folder, is_class=True).samples for folder in folders):
         return f"its class folders hold {other}, and the config is for {wanted}. Use a config for {other}."
     if any(why == SKELETON for _, why in found.left_out):
-        return f"its class folders hold {SKELETON}. Give it videos or images, or write a dataset of your own."
+        return f"its class folders hold {SKELETON}. Save each skeleton as .npy, and give --data with no config."
     return f"its class folders hold no {wanted}. {_LAYOUTS}"

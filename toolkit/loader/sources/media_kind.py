@@ -1,4 +1,4 @@
-"""Whether data that comes without a config is for an image model or a video model."""
+"""Whether data that comes without a config is for a model of images, of videos or of skeletons."""
 
 import os
 from collections import Counter
@@ -9,17 +9,53 @@ import numpy as np
 
 from toolkit.errors import DataError
 from toolkit.loader.media.addresses import is_address
+from toolkit.loader.media.array_files import open_record
 from toolkit.loader.media.kinds import IMAGE_SUFFIXES, kind_of
+from toolkit.loader.media.skeleton import SkeletonSource
 from toolkit.loader.media.source import ImageSource
 from toolkit.loader.sources.build import build_reader
 from toolkit.loader.sources.layout import Section
 from toolkit.loader.sources.listed import ListedFiles
-from toolkit.loader.sources.walk import COMPANION, Walk, entries, moving
+from toolkit.loader.sources.walk import (
+    AMONG_SKELETONS,
+    COMPANION,
+    OF_A_SKELETON,
+    Walk,
+    entries,
+    is_named_after,
+    moving,
+    names_skeleton,
+    stem_of,
+)
 
 _PHOTO_SUFFIXES = IMAGE_SUFFIXES - {".gif"}
 _LOOKED_AT = 8
 _FEWEST_FRAMES = 3
 _PHOTOS_FOR_A_STRAY_VIDEO = 10
+
+
+def mostly_skeletons(section: Section) -> bool:
+    """Arrays that are named after a picture or a video are its sidecars, and do not count."""
+    if "root" not in section:
+        reader = build_reader(section, "--data")
+        if isinstance(reader, ListedFiles) and reader.first_annotation:
+            return False
+        return 2 * sum(names_skeleton(reader.path(row)) for row in range(len(reader.labels))) > len(reader.labels)
+    found = Walk(images=False, skeletons=True)
+    for folder in entries(section["root"])[0]:
+        found.add(folder)
+    if not (pictures := [path for path, why in found.left_out if why in (AMONG_SKELETONS, OF_A_SKELETON)]):
+        return bool(found.samples)
+    stems = set(map(stem_of, pictures))
+    inner = {path: os.path.relpath(path, section["root"]).split(os.sep)[1:] for path in found.samples}
+    own = [path for path, names in inner.items() if not any(is_named_after(name, stems) for name in names)]
+    return len(own) > len(pictures) and any(map(_is_skeleton, own[:_LOOKED_AT]))
+
+
+def _is_skeleton(path: str) -> bool:
+    with suppress(DataError):
+        return isinstance(open_record(path), SkeletonSource)
+    return False
 
 
 def mostly_images(section: Section) -> bool:

@@ -17,7 +17,7 @@ from toolkit.loader.sources.listing import Listing
 from toolkit.loader.sources.names import canonical, on_disk, split_named
 from toolkit.loader.sources.rows import names_media
 from toolkit.loader.sources.samples import Reader
-from toolkit.loader.sources.walk import entries
+from toolkit.loader.sources.walk import entries, names_skeleton
 
 logger = logging.getLogger(__name__)
 
@@ -103,7 +103,8 @@ def point_out_loose_ends(tables: Mapping[str, Reader], several: bool) -> None:
         )
     folders = sorted(filter(os.path.isdir, {os.path.dirname(path) for path in uses}))
     files = (path for folder in folders for path in entries(folder)[1])
-    if rest := [path for path in files if path not in uses and names_media(path[-6:])]:
+    is_sample = names_skeleton if all(map(names_skeleton, uses)) else names_media
+    if rest := [path for path in files if path not in uses and is_sample(path[-6:])]:
         say_once(f"{len(rest)} files beside the listed ones are in no row, and are left out: {some(rest)}.")
 
 

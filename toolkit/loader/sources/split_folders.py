@@ -9,7 +9,7 @@ from toolkit.config.data_keys import SPLITS
 from toolkit.errors import DataError
 from toolkit.loader.sources.left_out import say_once, some
 from toolkit.loader.sources.names import is_filler, is_split, split_named
-from toolkit.loader.sources.walk import entries, holds_media
+from toolkit.loader.sources.walk import entries, with_samples
 
 PLAIN_NAMES = {"train", "val", "valid", "validation", "test"}
 _SPLITS_FIRST = "lay the data out as DIR/{train,val,test}/<class>/*, or give a table"
@@ -30,7 +30,7 @@ def split_folders(root: Path) -> dict[str, Path]:
         if len(splits) > 1 and (len(plain) > 1 or any(map(_subfolders, named))):
             return by_split(named)
     # Beside `bus` and `car`, `train` is a class.
-    return {} if plain and any(holds_media(folder) for folder in folders if folder not in plain) else by_split(plain)
+    return {} if plain and any(Path(folder) not in plain for folder in with_samples(root)) else by_split(plain)
 
 
 def by_split(paths: list[Path]) -> dict[str, Path]:
@@ -46,7 +46,7 @@ def by_split(paths: list[Path]) -> dict[str, Path]:
 
 def first_with_media(root: Path) -> list[Path]:
     """Up to two subfolders, which is enough to tell classes from a wrapper."""
-    return [Path(folder) for folder in islice(filter(holds_media, entries(root)[0]), 2)]
+    return [Path(folder) for folder in islice(with_samples(root), 2)]
 
 
 def inside_namesake(folder: Path) -> Path:

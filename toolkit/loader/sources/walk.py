@@ -2,17 +2,27 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from toolkit.errors import DataError
-from toolkit.loader.media.kinds import EITHER_SUFFIXES, IMAGE_SUFFIXES, VIDEO_SUFFIXES, kind_of, needs_ffmpeg
+from toolkit.loader.media.kinds import (
+    EITHER_SUFFIXES,
+    IMAGE_SUFFIXES,
+    SKELETON_SUFFIX,
+    VIDEO_SUFFIXES,
+    kind_of,
+    needs_ffmpeg,
+)
+from toolkit.loader.media.record import Record
+from toolkit.loader.media.skeleton import SkeletonSource
 from toolkit.loader.sources.left_out import LeftOut, reasons, say_once
 from toolkit.loader.sources.names import is_split
 
 COMPANION = "pictures that belong to a video beside them"
-SKELETON = "arrays, such as skeletons, which cannot be read yet"
+SKELETON = "arrays, such as skeletons, where the model is for pictures"
+OF_A_SKELETON, AMONG_SKELETONS = "pictures that belong to a skeleton beside them", "pictures among skeletons"
 _SYSTEM_NAMES = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "Icon\r"}
 # Notes, and what cameras and file managers write beside a picture.
 _OF_NO_MATTER = {".txt", ".md", ".db", ".ini", ".xmp", ".aae", ".thm"}
@@ -26,10 +36,11 @@ class Walk:
     """Every file ends in `samples`, in a sample that is a folder of frames, or in `left_out`, unless it cannot matter.
 
     `borrowed` counts the samples of the other kind: a video model's photos, or an image model's videos.
-    `faults` are folders that cannot be read.
+    `faults` are folders that cannot be read. With `skeletons`, the samples are `.npy` files and no others.
     """
 
     images: bool
+    skeletons: bool = False
     samples: list[str] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
     faults: list[DataError] = field(default_factory=list)
@@ -45,6 +56,11 @@ class Walk:
         except DataError as error:
             self.faults.append(error)
             return self
+        if self.skeletons:
+            self._add_skeletons(files)
+            for subfolder in folders:
+                self.add(subfolder, above=(*above, real))
+            return self
         pictures, videos = self._media(files)
         start = len(self.samples)
         self.samples += pictures if self.images else videos
@@ -55,7 +71,7 @@ class Walk:
                 self._leave([self.samples.pop()], COMPANION)
         clips = len(self.samples) - start
         if self.images and is_class:
-            self._add_videos(videos, set(map(_stem, pictures)))
+            self._add_videos(videos, set(map(stem_of, pictures)))
         elif self.images:
             self._leave(videos, "videos, where the model is for images")
         elif pictures and not clips and not is_class:
@@ -63,13 +79,23 @@ class Walk:
         elif clips == 1 and not is_class:
             self._leave(pictures, COMPANION)
         else:
-            self._add_photos(pictures, {_stem(path) for path in videos} | set(map(os.path.basename, folders)))
+            self._add_photos(pictures, {stem_of(path) for path in videos} | set(map(os.path.basename, folders)))
         return self
+
+    def _add_skeletons(self, files: list[str]) -> None:
+        sequences = list(filter(names_skeleton, files))
+        self.samples += sequences
+        stems = set(map(stem_of, sequences))
+        for path in files:
+            if _suffix(path) in _MEDIA_SUFFIXES:
+                self._leave([path], OF_A_SKELETON if is_named_after(stem_of(path), stems) else AMONG_SKELETONS)
+            elif not names_skeleton(path) and _suffix(path) not in _OF_NO_MATTER:
+                self._leave([path], "not .npy files")
 
     def _media(self, files: list[str]) -> tuple[list[str], list[str]]:
         pictures, videos, gifs = [], [], []
         for path in files:
-            suffix = os.path.splitext(path)[1].lower()
+            suffix = _suffix(path)
             if suffix == ".gif":
                 gifs.append(path)
             elif suffix in IMAGE_SUFFIXES:
@@ -89,17 +115,16 @@ class Walk:
     def _add_photos(self, pictures: list[str], clips: set[str]) -> None:
         """A thumbnail, a Live Photo's still or an extracted frame has a name that starts with its clip's."""
         for path in pictures:
-            stem = _stem(path)
-            named_after = any(stem[: end.start()] in clips for end in _WORD_END.finditer(stem))
-            if named_after or (clips and stem.lower() in _COVERS):
+            stem = stem_of(path)
+            if is_named_after(stem, clips) or (clips and stem.lower() in _COVERS):
                 self._leave([path], COMPANION)
             else:
                 self.samples.append(path)
                 self.borrowed += 1
 
     def _add_videos(self, videos: list[str], photos: set[str]) -> None:
-        own = [path for path in videos if _stem(path) not in photos]
-        self._leave([path for path in videos if _stem(path) in photos], "videos that belong to a photo beside them")
+        own = [path for path in videos if stem_of(path) not in photos]
+        self._leave([path for path in videos if stem_of(path) in photos], "videos that belong to a photo beside them")
         self.samples += own
         self.borrowed += len(own)
 
@@ -123,7 +148,7 @@ def entries(folder: str | os.PathLike[str]) -> tuple[list[str], list[str]]:
 
 def moving(pictures: list[str]) -> set[str]:
     """The animations and stacks of pages. Only files tell, so all are opened only if the first or the last is one."""
-    either = [path for path in pictures if os.path.splitext(path)[1].lower() in EITHER_SUFFIXES]
+    either = [path for path in pictures if _suffix(path) in EITHER_SUFFIXES]
     return set(filter(_moves, either)) if any(map(_moves, {*either[:1], *either[-1:]})) else set()
 
 
@@ -134,32 +159,50 @@ def _moves(path: str) -> bool:
 
 
 def may_matter(path: str) -> bool:
-    return os.path.splitext(path)[1].lower() not in _OF_NO_MATTER or is_split(_stem(path))
+    return _suffix(path) not in _OF_NO_MATTER or is_split(stem_of(path))
 
 
-def holds_media(folder: str | os.PathLike[str], above: tuple[str, ...] = ()) -> bool:
-    """Whether there is a picture or a video at any depth."""
+def names_skeleton(path: str) -> bool:
+    return _suffix(path) == SKELETON_SUFFIX
+
+
+def is_named_after(name: str, stems: Collection[str]) -> bool:
+    return any(name[: end.start()] in stems for end in _WORD_END.finditer(name))
+
+
+def with_samples(root: str | os.PathLike[str]) -> Iterator[str]:
+    """The subfolders that hold pictures or videos. Only where `root` has none at all do skeletons count."""
+    suffixes = _MEDIA_SUFFIXES if _holds(root, _MEDIA_SUFFIXES) else {SKELETON_SUFFIX}
+    return (folder for folder in entries(root)[0] if _holds(folder, suffixes))
+
+
+def _holds(folder: str | os.PathLike[str], suffixes: Collection[str], above: tuple[str, ...] = ()) -> bool:
+    """Whether there is such a file at any depth."""
     if (real := os.path.realpath(folder)) in above or not os.access(folder, os.R_OK):
         return False
     folders, files = entries(folder)
-    found = any(os.path.splitext(path)[1].lower() in _MEDIA_SUFFIXES for path in files)
-    return found or any(holds_media(subfolder, (*above, real)) for subfolder in folders)
+    found = any(_suffix(path) in suffixes for path in files)
+    return found or any(_holds(subfolder, suffixes, (*above, real)) for subfolder in folders)
 
 
-def find_inputs(path: str, images: bool) -> Iterator[str | DataError]:
+def find_inputs(path: str, images: bool, reads: type[Record] | None = None) -> Iterator[str | DataError]:
     """A file itself, or all that a folder holds. A fault is yielded, so that the rest go on."""
     if not os.path.isdir(path):
         yield path
         return
-    found = Walk(images).add(path)
+    found = Walk(images, reads is SkeletonSource).add(path)
     for reason in reasons(found.left_out):
         say_once(f"{path}: {reason}.")
     yield from found.faults
     yield from sorted(found.samples, key=lambda sample: sample.split(os.sep))
     if not found.samples and not found.faults:
-        wanted = "images" if images else "videos or frames"
+        wanted = ".npy files" if found.skeletons else "images" if images else "videos or frames"
         yield DataError(f"{path}: the folder holds no {wanted}. Check the path, or name the files themselves.")
 
 
-def _stem(path: str) -> str:
+def _suffix(path: str) -> str:
+    return os.path.splitext(path)[1].lower()
+
+
+def stem_of(path: str) -> str:
     return os.path.splitext(os.path.basename(path))[0]
