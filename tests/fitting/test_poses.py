@@ -16,6 +16,7 @@ from toolkit.fitting.descriptors.skeletons import (
     Velocities,
 )
 from toolkit.fitting.jitter import jittered_poses
+from toolkit.fitting.ladder import ladder_of_skeletons
 
 from support.poses import acted
 
@@ -77,3 +78,10 @@ def test_units_viewpoint_and_the_order_of_people_drop_out_where_that_is_promised
 def test_descriptors_of_different_samples_are_refused_together(other):
     with pytest.raises(ConfigError, match="Keep the descriptors of one kind"):
         build_descriptors([{"name": "Positions", "joints": 11}, other], "descriptors")
+
+
+def test_a_large_set_gets_fewer_descriptors_and_a_requested_one_gets_the_joints():
+    few, many = (ladder_of_skeletons([Positions(25, people=2)], count, [Travel(order="any")]) for count in (300, 9000))
+    assert len(many.descriptors) < len(few.descriptors) == 16
+    assert sum(each.width for each in many.descriptors) < 101_000
+    assert many.descriptors[1] == Travel(25, people=2, order="any")

@@ -21,6 +21,7 @@ from toolkit.fitting.descriptors.skeletons import (
 )
 from toolkit.fitting.descriptors.texture import Texture
 from toolkit.fitting.descriptors.track import Track
+from toolkit.fitting.kernels import MOST_LANDMARKS
 
 Rung = tuple[Descriptor, ...]
 """Forms of one descriptor, the cheapest first. A fit takes at most one."""
@@ -32,6 +33,7 @@ _resnet50 = partial(ResNetFeatures, "timm/resnet50.a1_in1k", bfloat16=True)
 _xclip = partial(XClip, "microsoft/xclip-base-patch32", bfloat16=True)
 
 _COPIES = 4
+_MOST_POSE_NUMBERS = 200_000_000  # For all landmarks together.
 # Short sides, in pixels.
 _TINY, _SMALL, _LARGE = 32, 96, 300
 
@@ -65,18 +67,28 @@ def ladder_for(side: int, still: bool, also: list[Descriptor], copies: int | Non
     return _with_requests(_for_images(side) if still else _for_videos(side), also, copies)
 
 
-def ladder_of_skeletons(forms: list[PoseDescriptor], also: list[Descriptor], copies: int | None = None) -> Ladder:
-    """Each of the `forms` holds the arguments of one way to read the sequences."""
-    first: list[Descriptor] = []
+def ladder_of_skeletons(
+    forms: list[PoseDescriptor], samples: int, also: list[Descriptor], copies: int | None = None
+) -> Ladder:
+    """Each of the `forms` holds the arguments of one way to read the sequences. Memory, not time, ends this list."""
+    offered: list[PoseDescriptor] = []
     for form in forms:
-        kinds = [Positions, Distances, Velocities, *[Interaction] * (form.people > 1), Directions, Travel, Upright]
-        first += [kind(**vars(form)) for kind in kinds]
+        kinds = [Positions, *[Interaction] * (form.people > 1), Distances, Travel, Velocities, Upright, Directions]
+        own = [kind(**vars(form)) for kind in kinds]
+        offered += own
         if form.people > 1:
-            first += [replace(each, order="any") for each in first[-len(kinds) :] if isinstance(each, PoseDescriptor)]
-            first += [replace(kind(**vars(form)), order="listed") for kind in (Positions, Interaction)]
+            offered += [replace(each, order="listed") for each in own[:2]] + [
+                replace(each, order="any") for each in own
+            ]
+    first: list[Rung] = []
+    room = _MOST_POSE_NUMBERS // min(samples, MOST_LANDMARKS)
+    for each in offered:
+        if each.width <= room or not first:
+            first.append((each,))
+            room -= each.width
     shape = {name: value for name, value in vars(forms[0]).items() if name != "order"}
     also = [replace(each, **shape) if isinstance(each, PoseDescriptor) else each for each in also]
-    return _with_requests(Ladder([(each,) for each in first], [], copies=_COPIES), also, copies)
+    return _with_requests(Ladder(first, [], copies=_COPIES), also, copies)
 
 
 def _with_requests(ladder: Ladder, also: list[Descriptor], copies: int | None) -> Ladder:

@@ -68,7 +68,11 @@ def _fit_descriptors(
     elif budget is not None:
         own, copies = build_descriptors(cfg.MODEL.backbone.descriptors, "MODEL.backbone"), cfg.LINEAR_FIT.get("copies")
         forms = [each for each in own if isinstance(each, PoseDescriptor)]
-        ladder = ladder_of_skeletons(forms, also, copies) if forms else ladder_for(side, data.still, also, copies)
+        ladder = (
+            ladder_of_skeletons(forms, data.train, also, copies)
+            if forms
+            else ladder_for(side, data.still, also, copies)
+        )
         planner = partial(Plan, ladder, validation=data.valid, budget=budget, started=started)
     if plan or train.pipeline.by_moment:
         moments = MomentDescriber(cfg)
