@@ -168,7 +168,7 @@ def _points(history: History, key: str) -> list[tuple[int, float]]:
     return [(row["epoch"], row[key]) for row in history if row.get(key) is not None]
 
 
-def examples_part(gallery: Gallery, seed: int, count: int = _EXAMPLES, split: str = "training") -> Markup:
+def examples_part(gallery: Gallery, seed: int, count: int = _EXAMPLES, title: str = "Some training samples") -> Markup:
     labels = np.asarray(gallery.dataset.labels)
     names = Target.of(gallery.dataset.class_names, len(class_counts(labels))).class_names
     order = np.random.default_rng(seed).permutation(len(labels))
@@ -179,7 +179,7 @@ def examples_part(gallery: Gallery, seed: int, count: int = _EXAMPLES, split: st
     strips = gallery.strips(captions, as_inputs=gallery.has_pixels)
     if not gallery.has_pixels:
         text = "These are the samples' own frames. The model is given numbers that are computed from each sample."
-        return section(f"Some {split} samples", STICK_FIGURES if gallery.has_skeletons else text, strips)
+        return section(title, STICK_FIGURES if gallery.has_skeletons else text, strips)
     stage = "as the model is given them" if gallery.dataset.test_mode else "after augmentation, before any mixing"
     hint = _SHEETS if gallery.has_sheets else " You should still be able to tell each one's class."
     return section("What the model sees", f"Training samples {stage}.{hint}", strips)

@@ -156,7 +156,7 @@ def _class_table(splits: Sequence[_Split]) -> list[str]:
 def _drawings(cfg: Config, splits: Sequence[_Split]) -> list[str]:
     """Unlike a video, a skeleton cannot be opened to see whether it was saved rightly."""
     parts = [
-        partial(examples_part, Gallery(split.dataset), cfg.seed, _SEQUENCES_DRAWN, split.name)
+        partial(examples_part, Gallery(split.dataset), cfg.seed, _SEQUENCES_DRAWN, f"Samples of {split.name}")
         for split in splits
         if split.dataset.pipeline.reads is SkeletonSource and split.dataset.labelled
     ]

@@ -29,8 +29,8 @@ class PoseDescriptor(Descriptor[Poses]):
 
     joints: Annotated[int, Field(gt=0, le=MOST_JOINTS)] = 1
     columns: Annotated[int, Field(gt=0, le=MOST_COORDINATES)] = 3
-    axes: Literal[1, 2, 3] = 3
-    up: Literal[0, 1, 2] = 1
+    axes: Annotated[int, Field(gt=0, le=3)] = 3
+    up: Annotated[int, Field(ge=0)] = 1
     people: Annotated[int, Field(gt=0, le=MOST_DESCRIBED)] = 1
     order: Literal["busiest", "listed", "any"] = "busiest"
 
