@@ -77,7 +77,7 @@ def test_the_numbers_that_models_store_stay_the_same():
         list(np.random.default_rng(0).integers(0, 100, (3, 32, 32, 3), np.uint8).cumsum(2, np.uint8))
     )
     assert (len(appearance), motion) == (39, 251)
-    assert appearance[::6] == pytest.approx([0.56, 4.2, 3.91, 3.64, 2.54, 2.06, -0.02], abs=0.01)
+    assert appearance[::6] == pytest.approx([0.56, 4.2, 3.91, 3.61, 2.52, 2.06, -0.03], abs=0.01)
 
 
 @pytest.mark.parametrize("count", [1, 6])
@@ -148,6 +148,14 @@ def test_a_borderline_picture_does_not_flicker():
     look, novelties = LookCheck(), [1.2] * 5 + ([0.95] * 10 + [1.05] * 10) * 3
     assert sum(look.add(Scored(at, at + 1, np.ones(1), novelty=each)) for at, each in enumerate(novelties)) == 1
     assert sum(look.add(Scored(at, at + 1, np.ones(1), novelty=0.95)) for at in range(65, 100)) == 1
+
+
+def test_a_cut_between_familiar_scenes_is_familiar(tmp_path):
+    def lit(seed, level):
+        return room(seed) // 4 + level
+
+    record = familiarity_of(dataset_of(tmp_path, *(lit(seed, 180 * (seed % 2)) for seed in range(12))))
+    assert not flags(record, np.concatenate([lit(0, 0), lit(2, 0), lit(1, 180)]))
 
 
 def test_an_empty_room_is_familiar_if_training_had_some(tmp_path):

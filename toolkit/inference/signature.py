@@ -27,34 +27,48 @@ class Signature(NamedTuple):
 def signature_of(thumbnails: Sequence[np.ndarray]) -> Signature:
     """Stored models hold these numbers, so changing them needs a new version of the calibration."""
     stack = np.stack(evenly(thumbnails))
-    red, green, blue = np.moveaxis(stack, (3, 0), (0, 3)).astype(np.float32, order="C")
-    grey, warm, cool = (red + green + blue) / 3, red - green, blue - green
+    red, green, blue = np.moveaxis(stack, 3, 0).astype(np.float32, order="C")
+    grey = (red + green + blue) / 3
+    by_frame = np.concatenate([_tones(grey), _colour(red - green, blue - green), _edges(grey), _layout(grey)])
+    return Signature(np.median(by_frame, axis=1), int(np.ptp(stack, axis=0).max()))  # A cut or a flash changes little.
+
+
+# These take [frames, side, side], and give [numbers, frames].
+
+
+def _tones(grey: np.ndarray) -> np.ndarray:
+    """Their levels, their range, and how narrow a range holds a half or a quarter of the picture."""
     tones = _quantiles(grey, 0.02, *np.arange(1, 8) / 8, 0.98)
-    spans = [tones[8] - tones[0], tones[6] - tones[2], min(tones[2:] - tones[:-2]), min(tones[4:] - tones[:-4])]
-    colour = [np.abs(warm).mean() + np.abs(cool).mean(), np.hypot(warm.std(), cool.std())]
-    parts = [tones[::2] / 64, np.log(np.add(spans, 2)), np.log1p(colour), _edges(grey), _layout(grey)]
-    return Signature(np.concatenate(parts), int(np.ptp(stack, axis=0).max()))
+    narrowest = [(tones[eighths:] - tones[:-eighths]).min(axis=0) for eighths in (2, 4)]
+    return np.concatenate([tones[::2] / 64, np.log(np.add([tones[8] - tones[0], tones[6] - tones[2], *narrowest], 2))])
+
+
+def _colour(warm: np.ndarray, cool: np.ndarray) -> np.ndarray:
+    strength = (np.abs(warm) + np.abs(cool)).mean(axis=(1, 2))
+    return np.asarray(np.log1p([strength, np.hypot(warm.std(axis=(1, 2)), cool.std(axis=(1, 2)))]))
 
 
 def _edges(grey: np.ndarray) -> np.ndarray:
     """How strong the faint, the usual and the strongest edges are, across and down, from fine to coarse."""
     strengths = []
     for _ in range(_SCALES):
-        strengths += [_quantiles(np.abs(np.diff(grey, axis=axis)), 0.25, 0.6, 0.99) for axis in (1, 0)]
-        grey = (grey[:-1:2, :-1:2] + grey[1::2, :-1:2] + grey[:-1:2, 1::2] + grey[1::2, 1::2]) / 4
-    return np.asarray(np.log1p(strengths)).ravel()
+        strengths += [_quantiles(np.abs(np.diff(grey, axis=axis)), 0.25, 0.6, 0.99) for axis in (2, 1)]
+        rows = grey[:, :-1:2] + grey[:, 1::2]
+        grey = (rows[..., :-1:2] + rows[..., 1::2]) / 4
+    return np.asarray(np.log1p(np.concatenate(strengths)))
 
 
 def _layout(grey: np.ndarray) -> np.ndarray:
     """Whether the detail lies above or below, in the middle or at the sides, and how unevenly."""
-    detail = np.abs(np.diff(grey, axis=1))[1:] + np.abs(np.diff(grey, axis=0))[:, 1:]
-    cells = np.log(cv2.resize(detail.mean(axis=2), (3, 3), interpolation=cv2.INTER_AREA) + 0.5)
-    rows, overall = cells.mean(axis=1), cells.mean()
-    return np.array([rows[0] - rows[2], rows[1] - overall, cells[:, 1].mean() - overall, cells.std()])
+    detail = np.abs(np.diff(grey, axis=2))[:, 1:] + np.abs(np.diff(grey, axis=1))[..., 1:]
+    cells = np.log(np.stack([cv2.resize(each, (3, 3), interpolation=cv2.INTER_AREA) for each in detail], axis=2) + 0.5)
+    rows, overall = cells.mean(axis=1), cells.mean(axis=(0, 1))
+    return np.array([rows[0] - rows[2], rows[1] - overall, cells[:, 1].mean(axis=0) - overall, cells.std(axis=(0, 1))])
 
 
 def _quantiles(values: np.ndarray, *shares: float) -> np.ndarray:
-    return np.sort(values, axis=None)[(np.array(shares) * (values.size - 1)).astype(int)]
+    ranked = np.sort(values.reshape(len(values), -1)).T
+    return ranked[(np.array(shares) * (len(ranked) - 1)).astype(int)]
 
 
 def evenly(items: Sequence[T], count: int = FRAMES) -> list[T]:

@@ -1,7 +1,9 @@
 """Records what the training footage looks like, and how far from it held-out footage lies."""
 
 import hashlib
+import inspect
 import os
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -107,7 +109,12 @@ def _remembered(dataset: Dataset, indices: list[int], side: int, data: Mapping) 
 
 def _key(dataset: Dataset, indices: list[int], side: int) -> str | None:
     """None unless every sample is a file, whose size and time tell whether it has changed."""
-    parts: list[object] = [__version__, side, dataset.pipeline.frames == 1]
+    parts: list[object] = [
+        __version__,
+        inspect.getsource(sys.modules[Signature.__module__]),
+        side,
+        dataset.pipeline.frames == 1,
+    ]
     for index in indices:
         try:
             content = dataset.samples.load(index)
