@@ -115,5 +115,5 @@ def test_the_tutorial_leads_from_annotations_to_an_alarm(server, tmp_path, monke
                 process.kill()
     ended = posts.get_nowait()
     assert (begun["name"], begun["ongoing"], begun["start"]) == ("fall", True, ended["start"]) and "clock" in ended
-    assert process.returncode == 0 and json.loads(printed.splitlines()[0]) == ended
+    assert process.returncode == 0 and list(map(json.loads, printed.splitlines()[:2])) == [begun, ended]
     assert "SECRET" not in printed + log + Path("alarms.csv").read_text()

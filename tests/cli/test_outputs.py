@@ -141,6 +141,13 @@ def test_the_webhook_gets_every_line_in_order_after_a_failure(predict, recording
     assert "status 503" in caplog.text and "secret" not in caplog.text
 
 
+def test_ongoing_tells_of_each_event_before_it_ends_and_saves_it_once(predict, recording, tmp_path):
+    lines = predict(recording, "--events", "--window", 1, "--ongoing", "--output", saved := tmp_path / "a.jsonl")
+    begun, rest = [line for line in lines if "ongoing" in line], [line for line in lines if "ongoing" not in line]
+    assert begun and [line["start"] for line in begun] == [line["start"] for line in rest if "name" in line]
+    assert lines[0] == begun[0] and list(map(json.loads, saved.read_text().splitlines())) == rest
+
+
 @pytest.mark.slow
 def test_ranks_print_what_one_process_does(predict, weights, recording, tmp_path):
     inputs = [

@@ -23,7 +23,8 @@ _TRAINING = ("validate", "resume", "amp", "amp_level", "multigrid", "fleet", "tr
 # The modes in which a flag means something. Elsewhere it is refused, not ignored.
 _APPLIES_TO = {
     **dict.fromkeys([*_TRAINING, "profiler_options"], ("train", "dry_run", "task")),
-    **dict.fromkeys(["json", "topk", "window", "stride", "events", "webhook", "explain", "output"], ("predict",)),
+    **dict.fromkeys(["json", "topk", "window", "stride", "explain", "output"], ("predict",)),
+    **dict.fromkeys(["events", "ongoing", "webhook"], ("predict",)),
     **dict.fromkeys(["host", "port", "api_key"], ("serve",)),
     **dict.fromkeys(["format", "precision"], ("export", "task")),
     "budget": ("train",),
@@ -70,7 +71,7 @@ def parse_flags(words: Sequence[str]) -> argparse.Namespace:
         parser.error("give a folder of clips (--data DIR) or a config (-c CONFIG)")
     if flags.budget and (flags.config or flags.weights):
         parser.error("--budget picks a recipe, so it takes neither -c nor -w")
-    for flag, needed in (("webhook", "events"), ("amp_level", "amp"), ("group", "data")):
+    for flag, needed in (("webhook", "events"), ("ongoing", "events"), ("amp_level", "amp"), ("group", "data")):
         if given[flag] and not given[needed]:
             parser.error(f"--{flag} needs --{needed}")
     if (flags.nproc or 1) > _MOST_RANKS:
@@ -171,6 +172,7 @@ def _add_deployment(add: Callable[..., object]) -> None:
     add("--window", type=_positive(float), metavar="SECONDS", help="classify a long video window by window")
     add("--stride", type=_positive(float), metavar="SECONDS", help="the step between windows (default: the window)")
     add("--events", action="store_true", default=None, help="say what happens when, and when the camera is dead")
+    add("--ongoing", action="store_true", default=None, help="also print and post each event the moment it begins")
     add("--webhook", metavar="URL", help="post each event and each change of the camera's state there")
     add("--explain", action="store_true", default=None, help="draw where and when the evidence lay, in --output")
     add("--output", metavar="FILE", help="also write the results as .csv, .jsonl, .vtt, .html or .mp4")

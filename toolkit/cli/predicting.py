@@ -28,7 +28,7 @@ def predict(flags: Namespace, overrides: list[str]) -> int:
         post = _poster(flags.webhook, stack)
         model = flags.weights, flags.config, tuple(overrides), flags.trust_imports
         predictor = Predictor(*model)
-        question = Question(flags.topk or 5, flags.window, flags.stride, bool(flags.events))
+        question = Question(flags.topk or 5, flags.window, flags.stride, bool(flags.events), bool(flags.ongoing))
         inputs = task.inputs_of(predictor, flags.predict)
         if output := flags.output and Path(flags.output).expanduser():
             task.check_output(output, inputs)
@@ -97,7 +97,7 @@ def _show(items: Iterable[Item], as_json: bool, post: Callable[[Line], None]) ->
                     sep="\n",
                     flush=True,
                 )
-            elif not isinstance(item, Begun):
+            else:
                 if "caution" in line:
                     log.warning("%s: %s", printable(line["path"]), line["caution"])
                 print(json.dumps(line), flush=True)

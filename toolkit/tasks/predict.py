@@ -30,7 +30,7 @@ Line = dict[str, Any]
 
 
 class Begun(NamedTuple):
-    """An event of a live source that is still going on."""
+    """An event that is still going on. It is not saved, since its full line follows."""
 
     line: Line
 
@@ -51,6 +51,7 @@ class Question:
     window: float | None = None
     stride: float | None = None
     events: bool = False
+    ongoing: bool = False
 
 
 def inputs_of(predictor: Predictor, paths: Iterable[str]) -> list[str | DataError]:
@@ -130,7 +131,7 @@ class _Reading:
                 continue
             if isinstance(item, Status) or item.ended:
                 yield {"path": self.path, **item.line()}
-            elif item.clock is not None:
+            elif self.question.ongoing:
                 yield Begun({"path": self.path, **item.line(), "ongoing": True})
 
 
