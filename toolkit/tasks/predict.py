@@ -56,7 +56,7 @@ class Question:
 
 def inputs_of(predictor: Predictor, paths: Iterable[str]) -> list[str | DataError]:
     inputs: list[str | DataError] = []
-    reads = predictor._preprocessing.pipeline.reads
+    reads = predictor.reads
     for path in map(str, paths):
         inputs += [path] if is_address(path) else find_inputs(path, predictor.takes_images, reads)
     return inputs
