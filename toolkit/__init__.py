@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from toolkit.modeling.build import build_model
     from toolkit.modeling.heads.base import BaseHead
     from toolkit.modeling.weights.load import load_weights
+    from toolkit.tasks.compare import compare
+    from toolkit.tasks.describe import describe_model
     from toolkit.tasks.export import export
     from toolkit.tasks.fine_tune import fine_tune
     from toolkit.tasks.fit import fit
@@ -47,6 +49,8 @@ __all__ = [
     "build_dataset",
     "build_metric",
     "build_model",
+    "compare",
+    "describe_model",
     "export",
     "fine_tune",
     "fit",
@@ -66,6 +70,8 @@ _HOMES = {
     "build_dataset": "loader.build",
     "build_metric": "metrics.build",
     "build_model": "modeling.build",
+    "compare": "tasks.compare",
+    "describe_model": "tasks.describe",
     "export": "tasks.export",
     "fine_tune": "tasks.fine_tune",
     "fit": "tasks.fit",

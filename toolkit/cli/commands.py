@@ -36,6 +36,7 @@ _TASK_OPTIONS = (
 def run(flags: Namespace, words: list[str]) -> int:
     overrides = [*flags.override, *([f"seed={flags.seed}"] if flags.seed is not None else [])]
     overrides += alarm_overrides(flags.alarm, flags.false_alarms, flags.recall, flags.threshold)
+    overrides += ["private=true"] if flags.private else []
     if flags.gaps and not flags.data:
         overrides.append(f"DATASET.gaps={flags.gaps}")
     if flags.classes is not None:
@@ -48,6 +49,10 @@ def run(flags: Namespace, words: list[str]) -> int:
         return predict(flags, overrides)
     if flags.mode == "serve":
         return _serve(flags, overrides)
+    if flags.mode == "test" and flags.rival is not None:
+        return _compare(flags, overrides)
+    if flags.mode == "dry_run" and not (flags.config or flags.data):
+        return _describe(flags, overrides)
     if flags.mode == "train" and not (flags.config or flags.weights):
         return _train_without_config(flags, overrides)
     name = flags.task or _TASK_OF_MODE[flags.mode]
@@ -174,6 +179,24 @@ def _train_without_config(flags: Namespace, overrides: list[str]) -> int:
         if vars(flags)[flag]:
             raise ConfigError(f"--{flag} needs a config. Run without it once, then give -c its config.yaml.")
     _print(of_fit(fit(flags.data, flags.budget or 5, flags.group, gaps=flags.gaps, overrides=overrides)))
+    return 0
+
+
+def _compare(flags: Namespace, overrides: list[str]) -> int:
+    from toolkit.cli.results import of_comparison
+    from toolkit.tasks.compare import compare
+
+    how = {"gaps": flags.gaps, "config": flags.config, "overrides": overrides, "trust_imports": flags.trust_imports}
+    _print(of_comparison(compare(flags.weights, flags.rival, flags.data, flags.group, **how)))
+    return 0
+
+
+def _describe(flags: Namespace, overrides: list[str]) -> int:
+    from toolkit.tasks.describe import describe_model
+
+    if overrides or any(vars(flags)[flag] for flag in ("validate", *_TASK_OPTIONS) if flag != "weights"):
+        raise ConfigError("--dry_run -w describes a model as it is stored. To try out changes, give a config with -c.")
+    print(describe_model(flags.weights), flush=True)
     return 0
 
 

@@ -28,6 +28,7 @@ _APPLIES_TO = {
     **dict.fromkeys(["host", "port", "api_key"], ("serve",)),
     **dict.fromkeys(["format", "precision"], ("export", "task")),
     "budget": ("train",),
+    "private": ("train", "test", "dry_run", "export", "task"),
     "classes": ("predict", "test", "export", "serve"),
     **dict.fromkeys(["false_alarms", "recall"], ("train", "dry_run", "task")),
     **dict.fromkeys(["alarm", "threshold"], ("predict", "test", "serve", "train", "dry_run", "task")),
@@ -49,6 +50,17 @@ class _Once(argparse.Action):
         vars(flags)[self.dest] = value
 
 
+class _Weights(argparse.Action):
+    """A second model is the `rival` that --test compares with the first."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, flags: argparse.Namespace, value: object, flag: str | None = None
+    ) -> None:
+        if flags.rival is not None:
+            parser.error(f"{flag} is given more than twice. --test compares two models at a time")
+        vars(flags)["weights" if flags.weights is None else "rival"] = value
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         message = re.sub(r"\w+://\S+", lambda url: origin_of(url[0]), message)  # Argparse quotes what it refuses.
@@ -63,6 +75,10 @@ def parse_flags(words: Sequence[str]) -> argparse.Namespace:
     for flag, modes in _APPLIES_TO.items():
         if given[flag] is not None and flags.mode not in modes:
             parser.error(f"--{flag} applies to {_spell(modes[0])}, not to {_spell(flags.mode)}")
+    if flags.rival is not None and not flags.test and flags.rival != flags.weights:
+        parser.error("-w is given more than once, and only --test compares two models. Run the command once for each")
+    if flags.test and flags.rival is not None and (flags.classes is not None or (flags.nproc or 1) > 1):
+        parser.error("a comparison of two models takes neither --classes nor --nproc")
     if flags.mode in _NEEDS_WEIGHTS and not flags.weights and flags.classes is None:
         parser.error(f"--{flags.mode} needs weights: -w FILE, or classes as text: --classes")
     if flags.test and flags.classes is not None and not flags.data:
@@ -110,9 +126,12 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "-w",
         "--weights",
+        action=_Weights,
         metavar="FILE",
-        help="a .pdparams file or URL, a Hugging Face model; or an export, for --test, --predict and --serve",
+        help="a .pdparams file or URL, a run's folder, a Hugging Face model or an export; --test compares two",
     )
+    parser.set_defaults(rival=None)
+    add("--private", action="store_true", default=None, help="keep pictures and file names out of what is shared")
     add("--classes", metavar="TEXT,...", help="classify by these texts, with no training; NAME=TEXT names a class")
     add("--data", metavar="PATH", help="class folders, a table or annotations, in place of the config's splits")
     add("--group", metavar="PATTERN", help="a regular expression that finds each file's person or source in its name")
@@ -133,7 +152,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_modes(add: Callable[..., object]) -> None:
     add("--test", action="store_true", help="score the test split")
-    add("--dry_run", action="store_true", help="print the config, model size, pipelines and schedule")
+    add("--dry_run", action="store_true", help="print the config, model size, pipelines and schedule; or describe -w")
     add("--check", action="store_true", help="read every sample and report what is wrong")
     add("--predict", action="extend", nargs="+", metavar="PATH", help="classify files, folders, a URL, camera:N or -")
     add("--export", action="store_true", help="write the model for deployment")

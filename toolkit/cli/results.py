@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from toolkit.cli.event_results import event_lines
+from toolkit.comparing.verdict import scope, verdicts
 from toolkit.inference.evaluate import headline_metrics
 from toolkit.metrics.accuracy import confidence_interval
 from toolkit.runs.result import Result
@@ -29,13 +30,13 @@ _OF_ONE_LABEL = ("precision", "recall", "samples")
 
 
 def of_training(result: Result) -> list[str]:
-    return [*_scores(result), *_report(result), *_cautions(result.cautions)]
+    return [*_comparison(result), *_scores(result), *_report(result), *_cautions(result.cautions)]
 
 
 def of_fit(result: Result) -> list[str]:
     command = shlex.join(["reelkit", "--predict", result.example, "-w", str(result.weights)])
     files = [*_report(result), f"Recipe: {result.config}"]
-    return [*_scores(result), *files, *_cautions(result.cautions), f"Try it: {command}"]
+    return [*_comparison(result), *_scores(result), *files, *_cautions(result.cautions), f"Try it: {command}"]
 
 
 def of_test(metrics: dict[str, Any]) -> list[str]:
@@ -46,6 +47,18 @@ def of_test(metrics: dict[str, Any]) -> list[str]:
     events = event_lines(metrics, "Whole recordings, as --events runs them") if "events" in metrics else []
     details += ["", *_failures(metrics["unreadable"])]
     return [*details, *_totals(metrics), *events, *_cautions(metrics["cautions"])]
+
+
+def of_comparison(figures: dict[str, Any]) -> list[str]:
+    models = [f"{letter.upper()}: {name}" for letter, name in figures["models"].items()]
+    findings = [*scope(figures), *verdicts(figures), *_cautions(figures["cautions"])]
+    return [*models, *findings, f"Fixed and broken samples: {figures['report']}"]
+
+
+def _comparison(result: Result) -> list[str]:
+    if not result.comparison:
+        return []
+    return ["Compared with the run that it displaces:", *(f"  {line}" for line in of_comparison(result.comparison))]
 
 
 def _scores(result: Result) -> list[str]:

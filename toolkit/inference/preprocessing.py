@@ -24,7 +24,7 @@ class Preprocessing:
             raise ConfigError("PIPELINE.test is missing. It says how a file becomes a clip; add it to the config.")
         split = {"seed": cfg.get("seed"), **((cfg.get("DATASET") or {}).get(name) or {})}
         self.pipeline = build_pipeline(stages[name], where=f"PIPELINE.{name}")
-        self._seed, self._views = split["seed"], evaluation_views(split)
+        self.seed, self.views = split["seed"], evaluation_views(split)
         self._frame_pattern = split.get("suffix") if split.get("format") == "FrameDataset" else None
         self.config: dict[str, Any] = {
             "imports": list(cfg.get("imports") or []),
@@ -37,13 +37,13 @@ class Preprocessing:
         return FrameFolderSource(path, self._frame_pattern) if os.path.isdir(path) else open_source(path)
 
     def clip(self, source: FrameSource) -> Clip:
-        return self.pipeline.run(source, evaluation_rng(self._seed), views=self._views)
+        return self.pipeline.run(source, evaluation_rng(self.seed), views=self.views)
 
     def frames_read(self, source: FrameSource) -> tuple[set[int], float]:
         """The frames that `clip` reads and the shrink it asks for, as far as is known without reading any."""
         probe = Excerpt(source, range(len(source)), _interrupt)
         try:
-            views = self.pipeline.plan(probe, evaluation_rng(self._seed), views=self._views)
+            views = self.pipeline.plan(probe, evaluation_rng(self.seed), views=self.views)
         except _Read as read:
             return read.numbers, read.shrink
         except ReelkitError:

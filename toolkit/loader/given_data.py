@@ -29,11 +29,11 @@ def with_data(
     gaps: str | None = None,
     trained_on: Mapping[str, Any] | None = None,
     training: bool = True,
-    any_classes: bool = False,
+    comparing: bool = False,
 ) -> Config:
     """Class ids and a held-out split are reused from `trained_on`, an earlier run's DATASET, or else from `cfg`.
 
-    With `any_classes`, a test takes classes that are not known too, and numbers them last.
+    A test that is `comparing` models takes classes that are not known too, and numbers them last.
     """
     earlier = {**cfg.DATASET, **(trained_on or {})}
     known_classes = earlier.get("class_names") or (() if training else listed_names(cfg.DATASET))
@@ -71,7 +71,7 @@ def with_data(
         known_held_out=earlier.get("held_out") or (),
         trained=trained_on is not None,
         known_root=known_root,
-        any_classes=any_classes,
+        comparing=comparing,
         listed_classes=(cfg.DATASET.get("class_names") or listed_names(cfg.DATASET)) if has_tables else (),
     )
     if gaps and not splits.has_ranges:

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -20,6 +21,7 @@ from toolkit.report.findings import Findings
 from toolkit.report.groups import GroupScore, group_scores, groups_part
 from toolkit.report.of_fit import estimate_tiles, ingredients_part, learning_part, suspects_part
 from toolkit.report.page import Markup, Part, section, tag, tile, write_page
+from toolkit.report.private import gallery_of, numbered_failures, numbered_groups
 from toolkit.report.sections import (
     accuracy_tile,
     cautions_part,
@@ -30,6 +32,7 @@ from toolkit.report.sections import (
 )
 from toolkit.report.strips import STICK_FIGURES, Gallery
 from toolkit.runs.folder import network_in_words, read_history
+from toolkit.runtime.log import printable
 from toolkit.solver.binary import strata
 from toolkit.target import SCORE_NAMES, Target, class_counts
 
@@ -68,10 +71,21 @@ def write_training_report(
     folder = folder or Path(cfg.output_dir)
     history, failures = read_history(folder), evaluation.failures if evaluation else []
     predictions = evaluation.predictions if evaluation else findings.left_out if findings else None
+    groups = _groups(train_dataset, findings, valid_dataset, evaluation)
+    if private := bool(cfg.get("private")):
+        unreadable, failures, groups = (
+            numbered_failures(unreadable),
+            numbered_failures(failures),
+            numbered_groups(groups),
+        )
+        findings = findings and replace(findings, suggested_group=findings.suggested_group and "PATTERN")
+        if findings and findings.suspects:
+            paths = [printable(train_dataset.path(each.sample)) for each in findings.suspects]
+            log.info("The private report does not name the samples that may be mislabelled: %s", ", ".join(paths))
     standing = Standing(
         predictions,
         "validation" if evaluation else "cross-validation",
-        _groups(train_dataset, findings, valid_dataset, evaluation),
+        groups,
         len(unreadable) + len(failures),
         findings,
         _best_row(history),
@@ -79,7 +93,7 @@ def write_training_report(
         pictures=not train_dataset.pipeline.reads,
     )
     seconds = _FIT_GALLERY_SECONDS if findings else math.inf
-    train = Gallery(train_dataset, seconds)
+    train = gallery_of(train_dataset, private, seconds)
     parts: list[Part] = [
         lambda: cautions_part(
             [*(cautions(predictions) if predictions else []), *(findings.caveats if findings else [])]
@@ -98,13 +112,15 @@ def write_training_report(
         parts += class_parts(predictions, f"In {standing.split}")
     parts.append(partial(groups_part, standing.groups, train_dataset.labels.ndim == 2))
     if evaluation and valid_dataset:
-        parts.append(partial(mistakes_part, Gallery(valid_dataset, seconds), evaluation.predictions))
+        parts.append(partial(mistakes_part, gallery_of(valid_dataset, private, seconds), evaluation.predictions))
     if findings and findings.judged:
         parts.append(partial(suspects_part, train, findings))
-    parts.append(partial(examples_part, train, cfg.seed))
-    subtitle = f"{network_in_words(cfg.MODEL)} · {cfg.output_dir}"
+    title, subtitle = "Training report", network_in_words(cfg.MODEL)
+    if not private:
+        parts.append(partial(examples_part, train, cfg.seed))
+        title, subtitle = f"{cfg.model_name}: training report", f"{subtitle} · {cfg.output_dir}"
     try:
-        write_page(folder / "report.html", f"{cfg.model_name}: training report", subtitle, parts)
+        write_page(folder / "report.html", title, subtitle, parts)
     except OSError as error:  # The weights are saved, and the run must not fail over their report.
         log.warning("Could not write %s: %s", folder / "report.html", error.strerror)
 

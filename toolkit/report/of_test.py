@@ -17,6 +17,7 @@ from toolkit.report.cautions import cautions
 from toolkit.report.groups import group_scores, groups_part
 from toolkit.report.of_run import curves
 from toolkit.report.page import Markup, Part, tag, tile, write_page
+from toolkit.report.private import gallery_of, numbered_failures, numbered_groups, numbered_recordings
 from toolkit.report.sections import (
     accuracy_tile,
     cautions_part,
@@ -25,7 +26,6 @@ from toolkit.report.sections import (
     other_tiles,
     unreadable_part,
 )
-from toolkit.report.strips import Gallery
 from toolkit.report.timelines import event_parts
 from toolkit.runs.folder import read_history
 
@@ -49,34 +49,44 @@ def write_test_report(
         title = "Top-1 accuracy" if evaluation.score == "top1" else "Mean average precision"
         return tag("div", accuracy_tile(evaluation, title), *other_tiles(evaluation), loss, class_="tiles")
 
-    run, gallery, predictions = Path(cfg.output_dir), Gallery(dataset), evaluation.predictions
+    private, failures = bool(cfg.get("private")), evaluation.failures
+    run, gallery, predictions = Path(cfg.output_dir), gallery_of(dataset, private), evaluation.predictions
     source = cfg.DATASET.get("test") or {}
     reused = _reused_split(source, trained_on or {})
     groups = group_scores(dataset.samples.groups, predictions, "test")
+    if private:
+        failures, groups = numbered_failures(failures), numbered_groups(groups)
+        events = events and numbered_recordings(events)
     standing = Standing(
         predictions, "this test", groups, len(evaluation.failures), reused=reused, pictures=not dataset.pipeline.reads
     )
     parts: list[Part] = [
-        partial(cautions_part, cautions_of_test(cfg, predictions, trained_on)),
+        partial(cautions_part, evaluation.metrics.get("cautions") or cautions_of_test(cfg, predictions, trained_on)),
         *event_parts(events),
         headline,
         partial(advice_part, standing),
-        partial(unreadable_part, evaluation.failures, "test"),
+        partial(unreadable_part, failures, "test"),
         *class_parts(predictions, "In this test"),
         partial(groups_part, groups, evaluation.score == "map"),
         partial(mistakes_part, gallery, predictions),
     ]
-    if weights and Path(weights).resolve().parent == run.resolve():  # Else the folder's history is another model's.
+    if weights and run.resolve() in (Path(weights).resolve(), Path(weights).resolve().parent):  # It is its own history.
         parts.append(partial(curves, read_history(run)))
     data = source.get("file_path") or gallery.folder or source.get("root") or source.get("format") or "its data"
     role = f", which is the model's {reused} set" if reused else ""
-    subtitle = f"{weights or 'The model'} was tested on {data}{role}."
-    write_page(run / "test" / "report.html", f"{cfg.model_name}: test report", subtitle, parts)
+    title, subtitle = f"{cfg.model_name}: test report", f"{weights or 'The model'} was tested on {data}{role}."
+    if private:
+        title, subtitle = "Test report", f"The model was tested on private data{role}."
+    write_page(run / "test" / "report.html", title, subtitle, parts)
 
 
-def cautions_of_test(cfg: Config, predictions: Outcomes, trained_on: Mapping[str, Any] | None) -> list[str]:
+def cautions_of_test(
+    cfg: Config, predictions: Outcomes, trained_on: Mapping[str, Any] | None, seen: int = 0
+) -> list[str]:
+    """`seen` counts the samples whose files the model knows from its training."""
     if _reused_split(cfg.DATASET.get("test") or {}, trained_on or {}) != "training":
-        return cautions(predictions)
+        fact = f"The model was trained on {seen:,} of these {len(predictions):,} samples, so the figures are too good."
+        return [fact] * bool(seen) + cautions(predictions)
     return ["These are the samples that the model was trained on, so the figures are too good.", *cautions(predictions)]
 
 

@@ -12,6 +12,7 @@ from toolkit.metrics.predictions import Outcomes, Predictions
 from toolkit.report.by_class import precision_recall_part, thresholds_part
 from toolkit.report.confusion import class_label, confusion
 from toolkit.report.page import Markup, Part, bar, counted, section, table, tag, tile, two_lines
+from toolkit.report.private import NumberedSamples
 from toolkit.report.strips import Gallery
 from toolkit.target import class_counts
 
@@ -101,9 +102,9 @@ def mistakes_part(gallery: Gallery, predictions: Outcomes) -> Markup:
     if not captions:
         return section(title, "None: every readable sample was classified correctly.")
     cropped = gallery.has_pixels and not gallery.has_sheets
-    text = "Check these labels first, since a sure mistake is often a wrong label. The pictures are " + (
-        "what the model was given." if cropped else "the samples' own frames."
-    )
+    text = "Check these labels first, since a sure mistake is often a wrong label."
+    if not isinstance(gallery, NumberedSamples):
+        text += " The pictures are " + ("what the model was given." if cropped else "the samples' own frames.")
     return section(title, text, gallery.strips(captions, as_inputs=cropped))
 
 

@@ -29,6 +29,7 @@ class Result:
         events: For time ranges, the figures of `--test` on the held-out recordings that the events were tuned on.
         thresholds: For each class that has one, its `threshold`, and its `recall` and `false_alarms` on the held-out
             samples that it was chosen from.
+        comparison: What `compare` gives, on the validation samples, against the run that this one displaced.
         example: The path of a sample to try the model on.
         cautions: Sentences that say why the model should not be trusted yet, such as a class that it mostly misses.
     """
@@ -42,6 +43,7 @@ class Result:
     estimate: dict[str, Any] | None = None
     events: dict[str, Any] | None = None
     thresholds: dict[str, dict[str, Any]] | None = None
+    comparison: dict[str, Any] | None = None
     example: str = ""
     cautions: Sequence[str] = ()
 

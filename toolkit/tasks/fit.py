@@ -37,6 +37,7 @@ def fit(
     alarm: str | Sequence[str] | None = None,
     false_alarms: float | str | None = None,
     recall: float | None = None,
+    private: bool = False,
     overrides: Sequence[str] = (),
 ) -> Result:
     """Train a classifier with no config, as `--data` does. The run goes to `output/<the folder's name>`.
@@ -49,6 +50,7 @@ def fit(
         alarm: The classes that matter.
         false_alarms: Choose the thresholds for this share of false alarms, or for so many an hour, as in "2/h".
         recall: Choose them to find this share of the real cases instead.
+        private: Whether to keep pictures and file names out of the report, the weights and later exports.
         overrides: Changes to the recipe, written as after `-o`.
 
     Example:
@@ -58,6 +60,7 @@ def fit(
     started = time.monotonic()
     if not 0 < budget < math.inf:
         raise ConfigError(f"budget is {budget}. Give the minutes to spend, as a number above zero.")
+    overrides = [*overrides, *["private=true"] * private]
     name, skeletons = run_name(data), holds_skeletons(data)
     two_networks = any(map(_OF_TWO_NETWORKS.match, overrides))
     if skeletons and two_networks:

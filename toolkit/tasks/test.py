@@ -6,6 +6,7 @@ from typing import Any
 
 from toolkit.config.alarm_keys import alarm_keys
 from toolkit.config.node import Config
+from toolkit.config.private import names_no_samples
 from toolkit.config.resolve import checked
 from toolkit.errors import ConfigError, JobError
 from toolkit.exporting.compiled import fastest_engine
@@ -16,6 +17,7 @@ from toolkit.inference.recordings import EventEvaluation, evaluate_events, evalu
 from toolkit.inference.submission import write_submission
 from toolkit.inference.watcher import Watcher
 from toolkit.loader.dataset import Dataset
+from toolkit.loader.sources.fingerprints import fingerprints
 from toolkit.loader.splits import open_split
 from toolkit.registry import TASKS
 from toolkit.report.of_test import cautions_of_test, write_test_report
@@ -37,7 +39,7 @@ def test_model(cfg: Config, weights: Location) -> dict[str, Any]:
 
     Args:
         cfg: What `get_config` returned. It is not changed.
-        weights: A .pdparams file, or an export.
+        weights: A .pdparams file, a run's folder or an export.
 
     Example:
         >>> test_model(get_config("quickstart"), "output/quickstart/quickstart_best.pdparams")["top1"]
@@ -49,7 +51,7 @@ def test_model(cfg: Config, weights: Location) -> dict[str, Any]:
     set_aside = earlier_runs(run := Path(cfg.output_dir))
     description = describe(weights)
     target = description.target_under(cfg, weights, from_data=True)
-    if is_export(weights) and not (description.trained_on or {}).get("train"):
+    if is_export(weights) and not (description.provenance or (description.trained_on or {}).get("train")):
         _mind_unknown_training_data(cfg, printable(weights))
     dataset = open_split(cfg, "test", target, description.held_out_under(cfg))
     engine = open_engine(weights, cfg, target)
@@ -58,7 +60,9 @@ def test_model(cfg: Config, weights: Location) -> dict[str, Any]:
         return write_submission(fastest_engine(engine, cfg.compile_test, len(dataset)), cfg, dataset)
     with watchdog.watched():
         evaluation, events = _evaluate(cfg, engine, dataset)
-        evaluation.metrics["cautions"] = cautions_of_test(cfg, evaluation.predictions, description.trained_on)
+        known, samples = description.provenance, dataset.samples
+        seen = int(known.has_seen(fingerprints(samples.reader, samples.rows)).sum()) if known else 0
+        evaluation.metrics["cautions"] = cautions_of_test(cfg, evaluation.predictions, description.trained_on, seen)
         if ranks.rank() == 0:
             _publish(cfg, dataset, evaluation, events, str(weights), description)
             log.info("The metrics, predictions and report are in %s.", keep_with_their_run(run, set_aside))
@@ -86,8 +90,8 @@ def _evaluate(cfg: Config, engine: Engine, dataset: Dataset) -> tuple[Evaluation
 
 
 def _mind_unknown_training_data(cfg: Config, export: str) -> None:
-    split, fact = cfg.DATASET.get("test"), f"{export} does not record its training data"
-    if not split or (split.format == "SFVideoDataset" and "file_path" not in split):  # It holds only the views.
+    fact = f"{export} does not record its training data"
+    if names_no_samples(cfg.DATASET.get("test")):
         raise ConfigError(f"{fact}, nor its test data. Give the samples with --data.")
     if not cfg.DATASET.get("held_out"):
         log.warning(

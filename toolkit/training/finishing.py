@@ -1,10 +1,15 @@
-"""The last step of every training and fit: the model goes into service."""
+"""The last step of every training and fit: the model goes into service, and is compared with the one before it."""
 
+from dataclasses import replace
+
+from toolkit.comparing.refit import compare_with_displaced
 from toolkit.inference.evaluate import Evaluation
 from toolkit.loader.dataset import Dataset
+from toolkit.runs.displaced import earlier_run_of
 from toolkit.runs.folder import RunFolder
 from toolkit.runs.provenance import Provenance
 from toolkit.runs.result import Result
+from toolkit.runtime.log import say_once
 
 
 def finish(
@@ -12,4 +17,12 @@ def finish(
 ) -> Result:
     folder.finish(Provenance(**dict(provenance.stored(), scores=result.scores())))
     result.write_summary()
+    if run := earlier_run_of(export := folder.path / "export"):
+        say_once(f"{export} still serves the model in {run}. To replace it: reelkit --export -w {folder.path}")
+    if valid and evaluation and (found := evaluation.predictions.by_class):
+        return replace(result, comparison=compare_with_displaced(folder, valid, found))
+    if folder.displaced:
+        say_once(
+            f"To compare it with the earlier model: reelkit --test -w {folder.displaced} -w {folder.path} --data PATH"
+        )
     return result

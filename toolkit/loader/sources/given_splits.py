@@ -41,7 +41,7 @@ class GivenSplits:
     trained: bool = False
     known_root: str | None = None
     listed_classes: Sequence[str] = ()
-    any_classes: bool = False
+    comparing: bool = False
 
     def sources(self) -> dict[str, Section]:
         """A DATASET section for each split."""
@@ -50,7 +50,7 @@ class GivenSplits:
             whole = sources["train"]
             sources |= {"train": whole | {"part": "rest"}, "valid": whole | {"part": "held_out"}}
         tested = sources.get("test") or sources.get("valid") or (None if self.training else sources["train"])
-        if tested and not self.training and "part" not in tested and self._was_trained_on(tested):
+        if tested and not (self.training or self.comparing or "part" in tested) and self._was_trained_on(tested):
             say_once(f"{place_of(tested)}: the model was trained on this {self._kind}, so its score there is too good.")
         return sources | {"test": tested} if tested else sources
 
@@ -70,7 +70,7 @@ class GivenSplits:
                 "If the model numbers its classes otherwise, set DATASET.label_list."
             )
         valid, readers = set(map(canonical, names)), list(self._readers.values())
-        if self.any_classes:
+        if self.comparing:
             return names + [name for name in in_class_order(readers[-1].single_labels()) if name not in valid]
         for reader in readers if self.training else readers[-1:]:
             for row, label in ((row, one) for row, own in enumerate(reader.labels) for one in reader.labels_of(own)):
