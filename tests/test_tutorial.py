@@ -10,7 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from toolkit.cli import main
+
 from support.server import running_server
+from support.service import without_hub
 from support.tiny import main_command
 
 PAGE = (Path(__file__).parents[1] / "docs/tutorial.md").read_text(encoding="utf-8")
@@ -18,13 +21,18 @@ COMMANDS = "".join(re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)).splitlines()
 SMALLER = {
     "-c quickstart": "-c quickstart -o DATASET.train.samples=24 -o DATASET.valid.samples=8 -o DATASET.test.samples=8",
     "--budget 1": "--budget 0.1",
+    "--budget 2": "--budget 0.1",
 }
 
 
-def run(line):
+def words_of(line):
     for written, smaller in SMALLER.items():
         line = line.replace(written, smaller)
-    program, *words = shlex.split(line)
+    return shlex.split(line)
+
+
+def run(line):
+    program, *words = words_of(line)
     command = main_command(*words) if program == "reelkit" else [program, *words]
     done = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
@@ -32,14 +40,13 @@ def run(line):
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
-def test_the_tutorial_leads_from_a_folder_to_a_served_model(tmp_path, monkeypatch):
+def test_the_tutorial_leads_from_a_folder_to_a_served_model_and_a_hand_over(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for name, value in {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": os.fspath(tmp_path / "hub"), "no_proxy": "*"}.items():
         monkeypatch.setenv(name, value)
-    *steps, serve, request = COMMANDS
+    serving = next(place for place, line in enumerate(COMMANDS) if "--serve" in line)
+    steps, (serve, request, *later) = COMMANDS[:serving], COMMANDS[serving:]
     printed = {line: run(line) for line in steps}
-    for path in re.findall(r"`(output/\S+)`", PAGE):
-        assert Path(path).is_file()
     assert json.loads(Path("output/my_clips/test/metrics.json").read_text())["samples"] == 8
 
     with running_server(re.fullmatch(r"reelkit --serve -w (\S+)", serve)[1]) as (address, _):
@@ -48,3 +55,13 @@ def test_the_tutorial_leads_from_a_folder_to_a_served_model(tmp_path, monkeypatc
     (predicted,) = (output for line, output in printed.items() if "--predict" in line)
     shown = {name: float(percent) / 100 for percent, name in re.findall(r"([\d.]+)%[ #]+(\w+)", predicted)}
     assert shown == pytest.approx({entry["name"]: entry["score"] for entry in top}, abs=2e-3)
+
+    without_hub(monkeypatch)
+    for line in later:
+        program, *words = words_of(line)
+        assert main(words) == 0 if program == "reelkit" else run(line) == ""
+    said = capsys.readouterr().out
+    assert said.count("Both were scored on 8 samples") == 2 and "Private: yes" in said
+    assert not any(b"my_clips" in file.read_bytes() for file in Path("handed_over").iterdir())
+    for path in re.findall(r"`(output/\S+)`", PAGE):
+        assert Path(path).is_file()

@@ -119,7 +119,7 @@ def test_an_export_carries_its_components_to_another_machine(tmp_path):
     command = ["--predict", clip, "-w", "export", "--json"]
     assert "--trust_imports" in run_main(*command, status=2).stderr
     assert json.loads(run_main(*command, "--trust_imports").stdout)["top"][0] == pytest.approx(expected, abs=1e-4)
-    Path("export/components_paddle/helpers.py").write_text("print('changed')")
+    next(Path("export").rglob("helpers.py")).write_text("print('changed')")
     assert "helpers.py is missing, or is not the file" in run_main(*command, "--trust_imports", status=2).stderr
 
 

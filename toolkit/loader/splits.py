@@ -63,7 +63,9 @@ def open_split(cfg: Config, split: str, target: Target | None = None, held_out: 
     say_once(f"{split}: {counts['found']} samples found, {counts['used']} used{_in_groups(dataset)}.", logging.INFO)
     for reason in reasons(dataset.samples.left_out):
         say_once(f"{split}: {reason}.")
-    if split != "train" and (shared := _groups_in_training(cfg, dataset)):
+    # --test makes data without splits both its training and its test set, and has its own caution for trained samples.
+    is_whole = split == "test" and dict(source, test_mode=None) == dict(cfg.DATASET.get("train") or {}, test_mode=None)
+    if split != "train" and not is_whole and (shared := _groups_in_training(cfg, dataset)):
         say_once(
             f"{len(shared)} of the groups or recordings in {split} are in training too: {some(shared)}. "
             "The score will be too good for new ones. Keep each on one side."
