@@ -160,10 +160,15 @@ def test_time_ranges_are_compared_by_recording(home):
 
     a = fit(write_recordings(home / "swapped", range(5), "ba"), budget=0.2).weights
     b = fit(write_recordings(home / "timed", range(10, 15), "ab"), budget=0.2, private=True).weights
-    found = compare(a, b, write_recordings(home / "later", range(10, 22), "ab"))
-    assert found["event_f1"]["groups"] == found["top1"]["groups"] == 8
-    assert found["event_f1"]["better"] == found["top1"]["better"] == "b"
-    assert main(["--test", "-w", str(b)]) == 0
+    found = compare(a, b, write_recordings(home / "later", range(10, 16), "ab"))
+    assert found["event_f1"]["groups"] == found["top1"]["groups"] == 2
+    found = compare(a, b, write_recordings(home / "fresh", range(20, 23), "ab"))
+    for side, weights in zip("ab", (a, b), strict=True):
+        assert main(["--test", "-w", str(weights), "--data", "fresh"]) == 0
+        alone = json.loads((weights.parent / "test/metrics.json").read_text())
+        assert [found[key][side] for key in ("top1", "event_f1")] == pytest.approx(
+            [alone["top1"], alone["event_f1"]], abs=1e-5
+        )
     page = Path("output/timed/test/report.html").read_text()
     assert "recording 1" in page and ".mp4" not in page
     assert "Events: a window of" in describe_model(b)

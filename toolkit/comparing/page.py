@@ -23,9 +23,9 @@ _PICTURED, _MOST_LISTED = 12, 500
 def write_comparison(run: Path, comparison: Comparison, gallery: Gallery, private: bool) -> dict[str, Any]:
     """Returns the figures, with the path of the `report`. Raises OSError if a file cannot be written."""
     page, numbers, rows = (run / name for name in COMPARISON_RESULTS)
-    for file in (page, numbers, rows):
-        file.unlink(missing_ok=True)
-    figures = comparison.figures | {"report": str(page)}
+    for earlier in (page, numbers, rows):
+        earlier.unlink(missing_ok=True)
+    figures: dict[str, Any] = comparison.figures | {"report": str(page)}
     parts: list[Part] = [
         partial(cautions_part, figures["cautions"]),
         partial(_tiles, figures),

@@ -98,7 +98,7 @@ def _new_answers(weights: Path, cfg: Config, selection: Selection, wanted: np.nd
     """As many as there is time for. Whole recordings take too long, and the other ranks have finished."""
     if not wanted.any() or selection.samples.timelines() or ranks.in_group():
         return {}
-    deadline, answers = time.monotonic() + _SECONDS_TO_SCORE, {}
+    deadline, answers = time.monotonic() + _SECONDS_TO_SCORE, dict[str, np.ndarray]()
     # Only the code that this run has imported is trusted.
     overrides = [f"imports={json.dumps(cfg.imports)}", "DATASET.max_unreadable=0"]
     model = Contender(weights, model_config(weights, overrides=overrides))

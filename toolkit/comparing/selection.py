@@ -74,7 +74,7 @@ def select(samples: Samples, names: list[str], classes: list[str], models: Seque
             chosen.cautions.append(
                 f"Not all of {letter}'s training data is known. If it includes these samples, its score is too good."
             )
-    chosen.drop(np.isin(chosen.samples.rows, np.intersect1d(*seen)), "that both were trained on")
+    chosen.drop(np.isin(chosen.samples.rows, np.intersect1d(seen[0], seen[1])), "that both were trained on")
     for letter, own in zip(LETTERS, seen, strict=True):
         chosen.drop(np.isin(chosen.samples.rows, own), f"that {letter} was trained on")
     for letter, own in zip(LETTERS, seen, strict=True):

@@ -124,7 +124,7 @@ def write_export(
             hub_revisions=cfg.get("hub_revisions"),
             precision=precision,
             quantisation=quantisation,
-            provenance=description.provenance and description.provenance.stored(),
+            provenance=description.provenance.stored() if description.provenance else None,
             components=components,
             own_ops=_names_own_op(preprocessing.config["PIPELINE"]),
         )

@@ -15,7 +15,7 @@ from toolkit.runtime.log import say_once
 def finish(
     folder: RunFolder, result: Result, provenance: Provenance, valid: Dataset | None, evaluation: Evaluation | None
 ) -> Result:
-    folder.finish(Provenance(**dict(provenance.stored(), scores=result.scores())))
+    folder.finish(provenance.model_copy(update={"scores": result.scores()}))
     result.write_summary()
     if run := earlier_run_of(export := folder.path / "export"):
         say_once(f"{export} still serves the model in {run}. To replace it: reelkit --export -w {folder.path}")

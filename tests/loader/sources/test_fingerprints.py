@@ -1,9 +1,13 @@
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
+from toolkit.loader.media.source import ArraySource
 from toolkit.loader.sources.class_folders import FolderDataset
 from toolkit.loader.sources.fingerprints import concealed, fingerprints, revealed
+from toolkit.loader.sources.samples import UsersReader
 
 from support.media import moving_frames, write_frames
 
@@ -35,6 +39,13 @@ def test_a_folder_of_frames_is_known_under_another_name(tmp_path):
     shutil.copytree(tmp_path / "a/0", tmp_path / "a/copy")
     first, second, copy = fingerprints(FolderDataset(tmp_path), range(3))
     assert first == copy != second
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, ArraySource, lambda frames: {"data": frames}, np.ndarray.tobytes])
+def test_samples_that_are_no_files_are_known_too(wrap):
+    dataset = SimpleNamespace(labels=[0] * 3, load=lambda index: wrap(np.array(moving_frames(4, seed=index % 2))))
+    first, second, again = fingerprints(UsersReader(dataset, "DATASET.train"), range(3))
+    assert first == again != second
 
 
 def test_a_stand_in_finds_its_own_file_before_a_copy_and_follows_a_renamed_one(tmp_path):

@@ -66,9 +66,9 @@ def _of_content(content: Content) -> str:
         return _of_source(open_source(path)) if os.path.isdir(path) else _of_file(path, version_of(path))
     if isinstance(content, bytes):
         return _digest(_blocks(len(content), lambda start: content[start : start + _BLOCK]))
-    if isinstance(content, FrameSource):
-        return _of_source(content)
-    return _of_arrays([content]) if isinstance(content, np.ndarray) else ""
+    if isinstance(content, dict):  # A user's dataset gives a skeleton or features so.
+        return _of_arrays(value for value in content.values() if isinstance(value, np.ndarray))
+    return _of_arrays([content]) if isinstance(content, np.ndarray) else _of_source(content)
 
 
 def _of_source(source: FrameSource) -> str:
@@ -82,7 +82,8 @@ def _of_source(source: FrameSource) -> str:
 
 
 def _of_arrays(arrays: Iterable[np.ndarray]) -> str:
-    return _digest(array.tobytes() for array in arrays)
+    parts = [array.tobytes() for array in arrays]
+    return _digest(parts) if parts else ""
 
 
 @lru_cache(maxsize=2**17)
