@@ -160,7 +160,7 @@ def _drawings(cfg: Config, splits: Sequence[_Split]) -> list[str]:
         for split in splits
         if split.dataset.pipeline.reads is SkeletonSource and split.dataset.labelled
     ]
-    if not parts:
+    if not parts or cfg.get("private"):
         return []
     page = Path(cfg.output_dir, "check.html")
     try:

@@ -114,6 +114,7 @@ def _input(model: Description, steps: list[str] | None) -> Iterator[str]:
         steps = steps or [f"{stage}: {ops}" for stage, ops in (stages.get("test") or stages.get("valid") or {}).items()]
     yield f"Input: {kind}" + (f"; its training clips were about {seconds:g} s long" if seconds else "")
     yield from (f"  {step}" for step in steps)
+    yield f"  It {'can' if model.calibration.familiarity else 'cannot'} tell when an input is unlike its training data."
 
 
 def _data(model: Description) -> Iterator[str]:

@@ -14,6 +14,7 @@ from toolkit.inference.engine import Engine, open_engine
 from toolkit.inference.evaluate import Evaluation, evaluate
 from toolkit.inference.preprocessing import Preprocessing
 from toolkit.inference.recordings import EventEvaluation, evaluate_events, evaluate_ranges, watch_recordings
+from toolkit.inference.sampled_signatures import unfamiliar_cautions
 from toolkit.inference.submission import write_submission
 from toolkit.inference.watcher import Watcher
 from toolkit.loader.dataset import Dataset
@@ -63,6 +64,7 @@ def test_model(cfg: Config, weights: Location) -> dict[str, Any]:
         known, samples = description.provenance, dataset.samples
         seen = int(known.has_seen(fingerprints(samples.reader, samples.rows)).sum()) if known else 0
         evaluation.metrics["cautions"] = cautions_of_test(cfg, evaluation.predictions, description.trained_on, seen)
+        evaluation.metrics["cautions"] += unfamiliar_cautions(engine.calibration.familiarity, dataset)
         if ranks.rank() == 0:
             _publish(cfg, dataset, evaluation, events, str(weights), description)
             log.info("The metrics, predictions and report are in %s.", keep_with_their_run(run, set_aside))
