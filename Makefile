@@ -6,9 +6,10 @@ PYTEST := $(BIN)/python -m pytest
 SERVERS ?= .venv-servers
 GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 FLOORS ?= .venv-floors
-FLOOR_TESTS ?= -m "not slow and not browser and not live"
+FLOOR_TESTS ?= -m "not slow and not browser and not live and not nodes"
 
 .PHONY: quickstart test lint test-slow test-exports test-browser test-live test-dali test-floors test-transformers
+.PHONY: test-nodes test-platforms
 .PHONY: parity bench bench-multigrid bench-automatic bench-text bench-sharding test-gpu
 
 quickstart: $(VENV)/.product
@@ -33,12 +34,12 @@ test-exports: $(VENV)/.development
 test-browser: $(VENV)/.development
 	$(PYTEST) -m browser
 
-# The tests start mediamtx themselves, on a free loopback port.
-test-live: $(VENV)/.development $(SERVERS)/bin/mediamtx
-	PATH="$$PATH:$(abspath $(SERVERS))/bin" $(PYTEST) -m live
+# The tests start the servers themselves, on free loopback ports.
+test-live test-nodes: test-%: $(VENV)/.development $(SERVERS)/bin/etcd
+	PATH="$$PATH:$(abspath $(SERVERS))/bin" $(PYTEST) -m $*
 
-$(SERVERS)/bin/mediamtx:
-	micromamba create -y -p $(abspath $(SERVERS)) --override-channels -c conda-forge mediamtx=1.17.1
+$(SERVERS)/bin/etcd:
+	micromamba create -y -p $(abspath $(SERVERS)) --override-channels -c conda-forge mediamtx=1.17.1 redis-server etcd
 
 # It installs only what the tests lack. Installing Reelkit would put Paddle's CPU build over the GPU one.
 test-gpu:
@@ -92,7 +93,7 @@ $(VENV)/.product: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.development: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -e ".[dev,onnx,serve,lmdb,tensorboard]"
+	$(BIN)/python -m pip install -e ".[dev,onnx,serve,lmdb,redis,tensorboard]"
 	touch $@ $(VENV)/.product
 
 $(VENV)/.baselines: $(VENV)/.product
@@ -102,5 +103,5 @@ $(VENV)/.baselines: $(VENV)/.product
 $(FLOORS)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(FLOORS)
 	grep -oE '"[A-Za-z0-9_-]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' > $(FLOORS)/floors.txt
-	$(FLOORS)/bin/python -m pip install --no-compile -c $(FLOORS)/floors.txt -e ".[dev,onnx,serve,lmdb,tensorboard,dali]"
+	$(FLOORS)/bin/python -m pip install --no-compile -c $(FLOORS)/floors.txt -e ".[dev,onnx,serve,lmdb,redis,tensorboard,dali]"
 	touch $@

@@ -2,18 +2,18 @@
 
 import signal
 import sys
-import time
 
 import psutil
 import pytest
 
+from toolkit.errors import ConfigError
 from toolkit.modeling.cpu.onednn import has_bfloat16
 from toolkit.runtime import launch
 
 from support.tiny import main_command, read_metrics, run_main, write_config
-from support.training import FAULTY, SMOOTH, as_flags, difference, free_port, started, train
+from support.training import FAULTY, SMOOTH, as_flags, difference, free_port, started, train, wait_for
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Paddle has no collectives on Windows")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Paddle has collectives only on Linux")
 
 
 @pytest.mark.parametrize(("threads", "nproc", "expected"), [("8", 2, "4"), ("8", 16, "1"), ("3", 2, "3")])
@@ -46,11 +46,34 @@ def test_a_mistake_reaches_the_user_once_with_status_2(tmp_path):
     assert done.stdout == ""
 
 
-def wait_for(condition, seconds=300):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+PROBE = """
+import os, psutil
+from toolkit import TASKS
+
+@TASKS.register()
+def probe(cfg):
+    folder = os.environ["PADDLE_LOG_DIR"]
+    logs = [open(entry).read() for entry in os.scandir(folder) if entry.is_file()]
+    titles = [" ".join(process.cmdline()) for process in (psutil.Process(), psutil.Process().parent())]
+    print(os.environ["https_proxy"], os.environ["PADDLE_CURRENT_ENDPOINT"].split(":")[0], end=" ")
+    print(len(logs) > 2, "hunter2" in "".join(logs + titles))
+"""
+
+
+def test_ranks_get_the_environment_and_the_launcher_does_not(tmp_path):
+    (tmp_path / "probe.py").write_text(PROBE)
+    proxy = f"http://me:hunter2@127.0.0.1:{free_port()}"
+    hostile = {"https_proxy": proxy, "POD_IP": "127.0.0.9", "PADDLE_NNODES": "3", "PADDLE_NPROC_PER_NODE": "1"}
+    overrides = as_flags([f"imports=[{tmp_path / 'probe.py'}]", "model_name=hunter2"])
+    done = run_main("-c", "quickstart", "--task", "probe", "--nproc", 2, *overrides, env=hostile, cwd=tmp_path)
+    assert done.stdout.split() == [proxy, "127.0.0.1", "True", "False"]
+
+
+@pytest.mark.parametrize("platform", ["darwin", "win32"])
+def test_ranks_are_refused_where_paddle_has_no_collectives(monkeypatch, platform):
+    monkeypatch.setattr(sys, "platform", platform)
+    with pytest.raises(ConfigError, match="--nproc needs Linux"):
+        launch.launch(2, [])
 
 
 def alive(process):
@@ -108,12 +131,12 @@ def test_a_failing_rank_ends_the_job_with_one_message(tmp_path, fault, status, m
 def test_two_launchers_train_one_model_and_resume_it_without_a_shared_disk(tmp_path):
     config = write_config(tmp_path)
     for epochs in (1, 2):
-        node_options = ["--nnodes", "2", "--master", f"127.0.0.1:{free_port()}"]
+        node_options = ["--host", "127.0.0.1", "--nnodes", "2", "--master", f"127.0.0.1:{free_port()}"]
         commands = []
         for node in range(2):
             own = [*SMOOTH, "DATASET.batch_size=2", f"epochs={epochs}", f"output_dir={tmp_path / f'node{node}'}"]
             script = main_command("-c", config, "--resume", *as_flags(own))[1:]
-            launcher = launch.launcher_command(1, tmp_path / f"log{node}")
+            launcher = [sys.executable, "-m", "paddle.distributed.launch", "--log_dir", str(tmp_path / f"log{node}")]
             commands.append([*launcher, *node_options, "--rank", str(node), *script])
         with started(commands, [{"GLOO_SOCKET_IFNAME": "lo"}] * 2) as launchers:
             logs = [launcher.communicate(timeout=600) for launcher in launchers]

@@ -21,7 +21,7 @@ def test_a_silent_rank_is_blamed_first():
     assert blame([Pulse(0, 1, False, "", 60), Pulse(1, 4, True, "", 10)], now=60) == "rank 1 does not answer"
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="Paddle has no collectives on Windows")
+@pytest.mark.skipif(sys.platform != "linux", reason="Paddle has collectives only on Linux")
 @pytest.mark.parametrize(
     ("action", "culprit", "status", "message"),
     [

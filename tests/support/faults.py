@@ -54,6 +54,8 @@ class FaultyHead(TSMHead):
             self.calls += 1
             if (action == "nan_once" and self.calls == int(call)) or (action == "nan" and self.calls >= int(call)):
                 return super().forward(x, num_seg) * paddle.full([], float("nan"))
-            if self.calls == int(call):
+            if action == "dawdle":  # For as long as the test keeps its cue.
+                time.sleep(2 * os.path.exists(os.environ["FAULT_CUE"]))
+            elif self.calls == int(call):
                 ACTIONS[action.removesuffix("_in_validation")]()
         return super().forward(x, num_seg)

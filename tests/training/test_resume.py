@@ -7,7 +7,7 @@ from toolkit.errors import Stopped
 from toolkit.modeling.weights.files import read_metadata
 
 from support.tiny import read_metrics
-from support.training import FAULTY, difference, train
+from support.training import FAULTY, SMOOTH, difference, train
 
 ADAM = "OPTIMIZER={name: AdamW, learning_rate: {name: CustomWarmupCosineDecay, cosine_base_lr: 0.02, warmup_epochs: 1}}"
 ACCUMULATE = ["DATASET.batch_size=2", "GRADIENT_ACCUMULATION.global_batch_size=8"]
@@ -80,6 +80,15 @@ def test_a_worse_epoch_after_resuming_does_not_replace_the_best(config, tmp_path
     assert scores[2] < scores[1] == 1
     assert read_metadata(tmp_path / "tiny_best.pdparams")["epoch"] == 2
     assert reports[-1][1].top1 == 1
+
+
+def test_an_epoch_goes_on_where_smaller_batches_make_the_same_updates(config, tmp_path, interrupt, caplog):
+    interrupt(tmp_path / "broken", "SIGINT 0 2", *SMOOTH)
+    halves = ["DATASET.batch_size=2", "GRADIENT_ACCUMULATION.global_batch_size=4"]
+    train(config, tmp_path / "broken", *FAULTY, *SMOOTH, *halves, resume=True)
+    train(config, tmp_path / "whole", *SMOOTH)
+    assert "after 0 epoch(s) and 4 step(s)" in caplog.text
+    assert difference(tmp_path / "whole", tmp_path / "broken") < 1e-5
 
 
 def test_another_batch_size_starts_the_epoch_again(config, tmp_path, interrupt, caplog):

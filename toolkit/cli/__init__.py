@@ -28,6 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags = parse_flags(words)
 
     from toolkit.cli.commands import run
+    from toolkit.runtime.lifeline import tell_parent
     from toolkit.runtime.log import discard, say, start_logging
     from toolkit.runtime.signals import handling_stop_signals, interrupt
 
@@ -43,5 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         except (ReelkitError, JobError, OSError, MemoryError, KeyboardInterrupt) as error:
             trace = traceback.format_exc() if flags.debug else ""
             message = f"{_NO_MEMORY} {error}" if isinstance(error, MemoryError) else str(error) or "interrupted"
-            say(f"{trace}error: {message}", sys.stderr)
-            return 2 if isinstance(error, ReelkitError) else 1
+            status = 2 if isinstance(error, ReelkitError) else 1
+            if not tell_parent(status, f"{message}\n{trace}".strip()):
+                say(f"{trace}error: {message}", sys.stderr)
+            return status

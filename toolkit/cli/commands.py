@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from toolkit.config.read import read_config
 from toolkit.config.resolve import get_config
 from toolkit.errors import ConfigError, DataProblems, UnknownClass
 from toolkit.registry import TASKS
+from toolkit.runtime.lifeline import has_parent
 from toolkit.runtime.log import printable, say, start_logging
 from toolkit.runtime.ranks import rank, world_size
 
@@ -59,12 +60,9 @@ def run(flags: Namespace, words: list[str]) -> int:
     cfg = _config(flags, overrides, reads_data=name not in _EXPORTS or flags.precision == "int8")
     start_logging(cfg.log_level)
     TASKS.name_in({"task": name}, "", key="task")
-    if (flags.nproc or 1) > 1 and world_size() == 1 and flags.mode != "dry_run":
-        from toolkit.runtime.launch import launch
-
-        return launch(flags.nproc, words)
-    if flags.data and name not in _EXPORTS:
-        cfg = _with_data(cfg, flags, training=name not in _TESTS)
+    if _starts_ranks(flags):
+        return _start_ranks(flags, words, lambda: _with_data(cfg, flags, name, resumed=False))
+    cfg = _with_data(cfg, flags, name, resumed=bool(flags.resume or cfg.resume_epoch))
     try:
         result = TASKS.get(name)(cfg, **_options(flags, name))
     except DataProblems as problems:
@@ -72,6 +70,24 @@ def run(flags: Namespace, words: list[str]) -> int:
         raise
     if TASKS.is_built_in(name) and rank() == 0:
         _show(result)
+    return 0
+
+
+def _starts_ranks(flags: Namespace) -> bool:
+    wanted = bool(flags.nodes) or (flags.nproc or 1) > 1
+    return wanted and world_size() == 1 and not has_parent() and flags.mode != "dry_run"
+
+
+def _start_ranks(flags: Namespace, words: list[str], config: Callable[[], Config]) -> int:
+    """Each rank runs the same command. Only nodes need the `config`, to compare it with each other's."""
+    if flags.nodes:
+        from toolkit.cli.nodes import join_job
+
+        join_job(flags, words, config)
+    else:
+        from toolkit.runtime.launch import launch
+
+        launch(flags.nproc, words)
     return 0
 
 
@@ -122,10 +138,12 @@ def _fine_tunes(flags: Namespace) -> bool:
     return bool(trains and flags.weights and not flags.config and is_hub_model(flags.weights))
 
 
-def _with_data(cfg: Config, flags: Namespace, training: bool) -> Config:
+def _with_data(cfg: Config, flags: Namespace, task: str, resumed: bool) -> Config:
+    if not flags.data or task in _EXPORTS:
+        return cfg
     from toolkit.loader.given_data import with_data
 
-    trained_on = _trained_on(cfg, flags)
+    trained_on, training = _trained_on(cfg, flags, resumed), task not in _TESTS
     if trained_on is None and not (training or flags.config):  # A hub model has seen none of the data.
         trained_on = {}
     try:
@@ -148,12 +166,12 @@ def _with_data(cfg: Config, flags: Namespace, training: bool) -> Config:
     return changed
 
 
-def _trained_on(cfg: Config, flags: Namespace) -> Mapping[str, Any] | None:
+def _trained_on(cfg: Config, flags: Namespace, resumed: bool) -> Mapping[str, Any] | None:
     """The data of the run that this command goes on from, whose class ids and held-out samples must stand."""
     from toolkit.runs.exports import describe
 
     saved = Path(cfg.output_dir, "config.yaml")
-    if (flags.resume or cfg.resume_epoch) and saved.is_file():
+    if resumed and saved.is_file():
         return read_config(saved).get("DATASET")
     return describe(flags.weights).trained_on if flags.weights and flags.mode != "dry_run" else None
 

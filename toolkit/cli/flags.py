@@ -25,7 +25,9 @@ _APPLIES_TO = {
     **dict.fromkeys([*_TRAINING, "profiler_options"], ("train", "dry_run", "task")),
     **dict.fromkeys(["json", "topk", "window", "stride", "explain", "output"], ("predict",)),
     **dict.fromkeys(["events", "ongoing", "webhook"], ("predict",)),
-    **dict.fromkeys(["host", "port", "api_key"], ("serve",)),
+    **dict.fromkeys(["port", "api_key"], ("serve",)),
+    "host": ("serve", "train", "test"),
+    **dict.fromkeys(["nodes", "rendezvous"], ("train", "test")),
     **dict.fromkeys(["format", "precision"], ("export", "task")),
     "budget": ("train",),
     "private": ("train", "test", "dry_run", "export", "task"),
@@ -90,6 +92,10 @@ def parse_flags(words: Sequence[str]) -> argparse.Namespace:
     for flag, needed in (("webhook", "events"), ("ongoing", "events"), ("amp_level", "amp"), ("group", "data")):
         if given[flag] and not given[needed]:
             parser.error(f"--{flag} needs --{needed}")
+    if bool(flags.nodes) != bool(flags.rendezvous):
+        parser.error("--nodes and --rendezvous need each other")
+    if flags.host and flags.mode != "serve" and not flags.nodes:
+        parser.error("--host applies to --serve and to --nodes")
     if (flags.nproc or 1) > _MOST_RANKS:
         parser.error(f"--nproc is {flags.nproc}, and the limit is {_MOST_RANKS}")
     if flags.mode == "predict" and (fault := next(faults_of_predict(flags), None)):
@@ -109,6 +115,13 @@ def _positive(kind: type) -> Callable[[str], float]:
         return value
 
     return positive_number
+
+
+def _node_range(text: str) -> tuple[int, int]:
+    counts = [int(count) for count in text.split(":")] if re.fullmatch(r"\d{1,9}(:\d{1,9})?", text) else [0]
+    if not 1 <= counts[0] <= counts[-1] <= _MOST_RANKS:
+        raise argparse.ArgumentTypeError(f"{text} is not a number from 1 to {_MOST_RANKS}, or a rising range like 2:4")
+    return counts[0], counts[-1]
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -137,6 +150,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--group", metavar="PATTERN", help="a regular expression that finds each file's person or source in its name")
     add("--gaps", choices=["none", "unknown"], help="outside time ranges, nothing happens (default) or nobody looked")
     add("--nproc", type=_positive(int), metavar="N", help="run N ranks on this machine")
+    add("--nodes", type=_node_range, metavar="MIN[:MAX]", help="run this command on so many machines, as one job")
+    add("--rendezvous", metavar="URL", help="where the nodes find each other: file://, redis:// or etcd://")
     add("--seed", type=int, metavar="N", help="the seed of all randomness")
     add("--trust_imports", action="store_true", help="run the Python files that the weights' config names")
     add("--debug", action="store_true", help="show the traceback of an error")
@@ -199,6 +214,6 @@ def _add_deployment(add: Callable[..., object]) -> None:
     add(
         "--precision", choices=["float32", "int8"], help="int8 is faster, and is checked on the run's samples or --data"
     )
-    add("--host", help="the address to serve on (default 127.0.0.1)")
+    add("--host", help="the address to serve on (default 127.0.0.1), or at which other nodes reach this one")
     add("--port", type=int, help="the port to serve on (default 8000)")
     add("--api_key", metavar="KEY", help="the key that clients must send (or set REELKIT_API_KEY)")

@@ -36,6 +36,7 @@ class ParallelKeys(Section):
     find_unused_parameters: bool = False
     step_timeout: PositiveFloat = 600
     first_step_timeout: PositiveFloat = 1800
+    join_timeout: PositiveFloat = 120
 
 
 class AmpKeys(Section):

@@ -4,13 +4,17 @@ import io
 import os
 import sys
 import time
-from contextlib import redirect_stderr
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
 from typing import TypeVar
 
 T = TypeVar("T")
 
+COMMON_SIZE = "REELKIT_COMMON_SIZE"
 _OVERSLEEP = 0.05  # A waiting rank notices the last one within this share of its wait.
 _LONGEST_PAUSE = 0.005
+
+_alone = False
 
 
 def rank() -> int:
@@ -21,9 +25,26 @@ def world_size() -> int:
     return int(os.environ.get("PADDLE_TRAINERS_NUM", "1"))
 
 
+def common_size() -> int | None:
+    """Under a range of nodes, the least number that each of the job's possible world sizes divides."""
+    return int(os.environ[COMMON_SIZE]) if COMMON_SIZE in os.environ else None
+
+
 def in_group() -> bool:
     """Whether there are other ranks, and collectives can reach them."""
-    return world_size() > 1 and "paddle" in sys.modules and sys.modules["paddle"].distributed.is_initialized()
+    joined = world_size() > 1 and "paddle" in sys.modules and sys.modules["paddle"].distributed.is_initialized()
+    return joined and not _alone
+
+
+@contextmanager
+def alone(wish: bool = True) -> Iterator[None]:
+    """During the block this rank works as a single process would; or, for False, with the others again."""
+    global _alone
+    earlier, _alone = _alone, wish
+    try:
+        yield
+    finally:
+        _alone = earlier
 
 
 def join() -> None:

@@ -23,6 +23,7 @@ import psutil
 
 from toolkit.errors import JobError, ReelkitError
 from toolkit.runtime import ranks
+from toolkit.runtime.lifeline import tell_parent
 
 log = logging.getLogger(__name__)
 
@@ -233,7 +234,8 @@ class _Watchdog(threading.Thread):
         return Pulse(ranks.rank(), _beats - self._first_beat, waiting, f"{file}:{line} in {function}")
 
     def _end_job(self, message: str, status: int = 1) -> NoReturn:
-        log.error(message)
+        if not tell_parent(status, message):
+            log.error(message)
         for link in self._links:
             link.send(verdict=[message, status])
         exit_now(status)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from toolkit.config.node import Config
+from toolkit.errors import ConfigError
 from toolkit.loader.batch import Batch
 from toolkit.loader.build import build_dataloader
 from toolkit.loader.dataset import Dataset
@@ -74,6 +75,13 @@ class Epochs:
         self.varies = self.plan.kind != "plain"
         counts = {phase.end: loader.steps(phase.cycle if self.varies else None) for phase in self.plan.phases}
         self._steps = {end: min(count, limit or count) for end, count in counts.items()}
+        if common := ranks.common_size():  # On any number of nodes, an epoch must end after the same samples.
+            if self.samples < (least := self.plan.phases[-1].batch_size * common):
+                raise ConfigError(
+                    f"This range of nodes needs at least {least} samples in an epoch, and there are {self.samples}. "
+                    "Lower DATASET.batch_size, or the range."
+                )
+            self._steps = dict.fromkeys(counts, self.samples // least * common // ranks.world_size())
 
     def __len__(self) -> int:
         return self.plan.epochs
@@ -113,6 +121,16 @@ class Epoch:
     def fingerprint(self) -> list[int]:
         """While these stay the same, a step number stands for the same samples."""
         return [self.run.samples, self.steps, self.run.group, self.phase.batch_size * ranks.world_size()]
+
+    def step_like(self, step: int, fingerprint: list[int]) -> int | None:
+        """The step here that follows the same updates as `step` did under that fingerprint, if there is one.
+
+        With other ranks or another batch size, there is one if updates and epochs still have as many samples.
+        """
+        if fingerprint == (own := self.fingerprint()):
+            return step
+        theirs, ours = ([total, steps * size, group * size] for total, steps, group, size in (fingerprint, own))
+        return step * fingerprint[-1] // own[-1] if theirs == ours and not self.run.varies else None
 
     def metrics(self) -> dict[str, float]:
         shape = {"frames": self.phase.frames, "crop": self.phase.crop, "batch_size": self.phase.batch_size}

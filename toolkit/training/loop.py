@@ -52,8 +52,8 @@ class Loop:
         self.validator.best = state.best
         self.monitor.nonfinite_streak = state.extra.get("nonfinite_streak", 0)
         self.epoch = state.epoch
-        if state.step and state.extra["updates"] == self.epochs[state.epoch].fingerprint():
-            self.step, self.monitor.tally = state.step, Tally(**state.extra["tally"])
+        if state.step and (step := self.epochs[state.epoch].step_like(state.step, state.extra["updates"])):
+            self.step, self.monitor.tally = step, Tally(**state.extra["tally"])
         elif state.step:
             log.warning("The batches are not those of the interrupted run, so epoch %d starts again.", self.epoch + 1)
         if self.epoch + bool(self.step) >= len(self.epochs):  # No whole epoch is left, to find them again.
