@@ -20,26 +20,8 @@ from toolkit.modeling.weights.files import read_arrays
 from toolkit.target import BACKGROUND
 
 from support.deployed import needs_converter
+from support.fitted import FPS, FRAMES, write_recordings
 from support.media import moving_frames, write_video
-
-FPS, FRAMES = 10, 16
-
-
-def write_recordings(folder, names, acts=4, several=False):
-    """A disc slides left or up for 1.6 s at a time, with a still picture between. Gives the table's rows."""
-    folder.mkdir(exist_ok=True)
-    rows = ["path,start,end,label"]
-    for name in names:
-        rng, frames = np.random.default_rng(name), []
-        for act in rng.permutation(acts):
-            label = ("left", "up")[act % 2]
-            clip = list(draw_clip(rng, label, 24, FRAMES, decoy=False))
-            frames += [clip[0]] * 10
-            labels = f"{label};moving" if several else label
-            rows.append(f"{name}.mp4,{len(frames) / FPS},{(len(frames) + FRAMES) / FPS},{labels}")
-            frames += clip
-        write_video(folder / f"{name}.mp4", np.array(frames), fps=FPS)
-    return "\n".join(rows)
 
 
 def write_set(folder, train=range(4), **arguments):

@@ -10,6 +10,8 @@ from toolkit.loader.sources.moving_discs import DIRECTIONS, draw_clip
 
 from support.media import write_video
 
+FPS, FRAMES = 10, 16
+
 
 def write_pictures(folder, count, colour=(0, 0, 0), alike=False):
     folder.mkdir(parents=True)
@@ -34,6 +36,23 @@ def write_discs(folder, people, each=2, size=24):
                 clip = draw_clip(np.random.default_rng([label, person, take]), direction, size, 10, decoy=False)
                 write_video(folder / direction / f"person{person}_{take}.mp4", clip)
     return folder
+
+
+def write_recordings(folder, names, acts=4, several=False):
+    """A disc slides left or up for 1.6 s at a time, with a still picture between. Gives the table's rows."""
+    folder.mkdir(exist_ok=True)
+    rows = ["path,start,end,label"]
+    for name in names:
+        rng, frames = np.random.default_rng(name), []
+        for act in rng.permutation(acts):
+            label = ("left", "up")[act % 2]
+            clip = list(draw_clip(rng, label, 24, FRAMES, decoy=False))
+            frames += [clip[0]] * 10
+            labels = f"{label};moving" if several else label
+            rows.append(f"{name}.mp4,{len(frames) / FPS},{(len(frames) + FRAMES) / FPS},{labels}")
+            frames += clip
+        write_video(folder / f"{name}.mp4", np.array(frames), fps=FPS)
+    return "\n".join(rows)
 
 
 def last_row(folder):

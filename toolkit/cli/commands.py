@@ -55,7 +55,7 @@ def run(flags: Namespace, words: list[str]) -> int:
     if flags.mode == "dry_run" and not (flags.config or flags.data):
         return _describe(flags, overrides)
     if flags.mode == "train" and not (flags.config or flags.weights):
-        return _train_without_config(flags, overrides)
+        return _train_without_config(flags, words, overrides)
     name = flags.task or _TASK_OF_MODE[flags.mode]
     cfg = _config(flags, overrides, reads_data=name not in _EXPORTS or flags.precision == "int8")
     start_logging(cfg.log_level)
@@ -189,14 +189,18 @@ def _options(flags: Namespace, task: str) -> dict[str, Any]:
     return {name: value for name, value in offered.items() if parameters.accepts(name)}
 
 
-def _train_without_config(flags: Namespace, overrides: list[str]) -> int:
+def _train_without_config(flags: Namespace, words: list[str], overrides: list[str]) -> int:
     from toolkit.cli.results import of_fit
-    from toolkit.tasks.fit import fit
+    from toolkit.tasks.fit import fit, recipe_for
 
     for flag in _TASK_OPTIONS:
-        if vars(flags)[flag]:
+        if vars(flags)[flag] and flag != "nproc":
             raise ConfigError(f"--{flag} needs a config. Run without it once, then give -c its config.yaml.")
-    _print(of_fit(fit(flags.data, flags.budget or 5, flags.group, gaps=flags.gaps, overrides=overrides)))
+    if _starts_ranks(flags):
+        return _start_ranks(flags, words, lambda: _with_data(recipe_for(flags.data, overrides), flags, "fit", False))
+    result = fit(flags.data, flags.budget or 5, flags.group, gaps=flags.gaps, overrides=overrides)
+    if rank() == 0:
+        _print(of_fit(result))
     return 0
 
 

@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from toolkit.config.node import Config
 from toolkit.errors import DataError
+from toolkit.fitting.crew import Crew
 from toolkit.fitting.describe import read_sample
 from toolkit.fitting.descriptors.base import Descriptor, NetworkDescriptor
 from toolkit.fitting.frozen import frozen_network, run_network
@@ -21,6 +22,7 @@ from toolkit.fitting.store import ContentKeys, Store, descriptor_key
 from toolkit.loader.batch import Failure
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.loader import THREAD_NAME, worker_count
+from toolkit.runtime import ranks, watchdog
 
 _CHUNK_SECONDS = 1.0
 _LARGEST_CHUNK = 256
@@ -47,12 +49,18 @@ class _Sample:
     failure: Failure | None = None
 
 
+def _measured(samples: list[_Sample], descriptor: Descriptor | None) -> list[_Sample]:
+    return [sample for sample in samples if descriptor in sample.seconds and not sample.failure]
+
+
 class Describer:
     def __init__(self, cfg: Config, still: bool) -> None:
         self.store, self._still = Store(cfg.DATASET), still
-        self.workers = max(worker_count(cfg.DATASET.num_workers), 1)
+        threads = max(worker_count(cfg.DATASET.num_workers), 1)
+        self.workers = threads * ranks.world_size()
+        self.crew: Crew[Describer] | None = None
         self.network = cache(frozen_network)
-        self._pool, self._libraries = ThreadPoolExecutor(self.workers, THREAD_NAME), ThreadpoolController()
+        self._pool, self._libraries = ThreadPoolExecutor(threads, THREAD_NAME), ThreadpoolController()
         self._content_keys = cache(lambda dataset: cache(ContentKeys(dataset.samples)))
         self._all_new = True
         self._key_of = cache(descriptor_key)
@@ -74,14 +82,14 @@ class Describer:
 
         A run that came from the cache says nothing of the next, so if the time is `watched` the next is short.
         """
-        start, size = 0, 2 * self.workers
+        start, size, largest = 0, 2 * self.workers, _LARGEST_CHUNK * ranks.world_size()
         with tqdm(desc="describing", total=len(indices), leave=False, disable=None) as bar:
             while len(chunk := indices[start : start + size]):
                 began, start = time.monotonic(), start + size
                 yield chunk
                 bar.update(len(chunk))
                 fitting = size * _CHUNK_SECONDS / max(time.monotonic() - began, 1e-3) * (self._all_new or not watched)
-                size = self.workers * max(int(min(fitting, 2 * size, _LARGEST_CHUNK)) // self.workers, 3)
+                size = self.workers * max(int(min(fitting, 2 * size, largest)) // self.workers, 3)
 
     def describe(
         self, dataset: Dataset, indices: np.ndarray, descriptors: Sequence[Descriptor], copy: int = 0
@@ -94,7 +102,9 @@ class Describer:
                 if stored := self.store.get(f"{sample.key}{self._key_of(descriptor)}"):
                     sample.values[descriptor] = np.frombuffer(stored, "<f4")
         self._all_new = not any(sample.values for sample in samples)
-        self._work_out(dataset, [sample for sample in samples if len(sample.values) < len(descriptors)], descriptors)
+        new = self._completed(dataset, [s for s in samples if len(s.values) < len(descriptors)], descriptors)
+        samples = [new.get(sample.index, sample) for sample in samples]
+        watchdog.beat()
         read = [sample for sample in samples if not sample.failure]
         rows = {
             each: np.array([s.values[each] for s in read], np.float32).reshape(-1, each.width) for each in descriptors
@@ -102,28 +112,45 @@ class Describer:
         failures = [sample.failure for sample in samples if sample.failure]
         return Described(np.array([sample.index for sample in read], int), rows, failures)
 
-    def _work_out(self, dataset: Dataset, samples: list[_Sample], descriptors: Sequence[Descriptor]) -> None:
+    def _completed(
+        self, dataset: Dataset, samples: list[_Sample], descriptors: Sequence[Descriptor]
+    ) -> dict[int, _Sample]:
+        """The samples by their index, with all that they lacked. That is also timed and cached."""
+        if self.crew and samples:
+            parts = self.crew.share(Describer._work_out, dataset, samples, descriptors)
+        else:
+            parts = [self._work_out(dataset, samples, descriptors)]
+        samples, entries = [sample for part, _ in parts for sample in part], dict[str, bytes]()
+        for each in (_READING, *descriptors):
+            if not (new := _measured(samples, each)):
+                continue
+            if each is not _READING:
+                entries |= {
+                    f"{s.key}{self._key_of(each)}": s.values[each].astype("<f4").tobytes() for s in new if s.key
+                }
+            self._seconds[each].append(max(seconds[each] for _, seconds in parts) / len(new))
+        self.store.put(entries)
+        return {sample.index: sample for sample in samples}
+
+    def _work_out(
+        self, dataset: Dataset, samples: list[_Sample], descriptors: Sequence[Descriptor]
+    ) -> tuple[list[_Sample], dict[Descriptor | None, float]]:
+        """Fills in the samples on this rank, and gives the seconds that each descriptor took for all of them."""
         began = time.monotonic()
         with self._libraries.limit(limits=1, user_api="blas"):  # Its own threads would only spin beside the workers.
             list(self._pool.map(partial(self._measure, dataset, descriptors), samples))
         # The threads' own times overlap, so they only share out the time that has passed.
         share = (time.monotonic() - began) / (sum(sum(sample.seconds.values()) for sample in samples) or 1)
-        entries: dict[str, bytes] = {}
+        seconds: dict[Descriptor | None, float] = {}
         for each in (_READING, *descriptors):
-            if not (new := [sample for sample in samples if each in sample.seconds and not sample.failure]):
-                continue
-            seconds = share * sum(sample.seconds[each] for sample in new)
-            if isinstance(each, NetworkDescriptor):
+            new = _measured(samples, each)
+            seconds[each] = share * sum(sample.seconds[each] for sample in new)
+            if new and isinstance(each, NetworkDescriptor):
                 network, began = self.network(each), time.monotonic()
                 for sample, row in zip(new, run_network(network, [s.values[each] for s in new]), strict=True):
                     sample.values[each] = row
-                seconds += time.monotonic() - began
-            if each is not _READING:
-                entries |= {
-                    f"{s.key}{self._key_of(each)}": s.values[each].astype("<f4").tobytes() for s in new if s.key
-                }
-            self._seconds[each].append(seconds / len(new))
-        self.store.put(entries)
+                seconds[each] += time.monotonic() - began
+        return samples, seconds
 
     def _measure(self, dataset: Dataset, descriptors: Sequence[Descriptor], sample: _Sample) -> None:
         try:

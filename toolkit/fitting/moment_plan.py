@@ -21,6 +21,7 @@ from toolkit.fitting.store import digest_of, digest_of_code
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.sources.gaps import has_background
 from toolkit.loader.sources.timelines import Timeline
+from toolkit.runtime import ranks
 
 log = logging.getLogger(__name__)
 
@@ -88,11 +89,12 @@ class MomentPlan:
     def _affordable(
         self, describer: MomentDescriber, pieces: Dataset, moments: int, known: int
     ) -> tuple[list[Descriptor], int]:
-        pictures, chosen = self._try(pieces, describer.workers), self._ladder[:1]
+        pictures, chosen = self._try(pieces, describer.workers // ranks.world_size()), self._ladder[:1]
 
         def fits(descriptors: list[Descriptor], every: int, count: int) -> bool:
             networks = [each for each in descriptors if isinstance(each, NetworkDescriptor)]
             seconds = sum(self._seconds[each] / (every if each in networks else 1) for each in (None, *descriptors))
+            seconds /= ranks.world_size()
             keeps_up = sum(each.gflops for each in networks) <= _MOST_GFLOPS_A_SECOND * every * self._step
             return keeps_up and seconds * count <= self.seconds_left(known)
 

@@ -5,6 +5,8 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice, takewhile
 from typing import cast
 
 import numpy as np
@@ -20,6 +22,7 @@ from toolkit.fitting.frozen import run_network
 from toolkit.loader.batch import Failure
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.media.excerpt import Excerpt
+from toolkit.runtime import watchdog
 
 PIECE = 300
 """The moments in a piece. Pieces lie on a fixed grid, so the cache outlasts a change of the labels."""
@@ -36,6 +39,8 @@ class Work:
     measured: dict[OverTime, list[tuple[int, np.ndarray]]] = field(default_factory=lambda: defaultdict(list))
     seconds: dict[OverTime | None, list[float]] = field(default_factory=lambda: defaultdict(list))
     """For each moment, and under None to read it."""
+    new: dict[OverTime, np.ndarray] = field(default_factory=dict)
+    """What `measured` has become, as the cache's records."""
     since: float = 0.0
     error: DataError | None = None
 
@@ -65,15 +70,16 @@ class MomentDescriber(Describer):
             return index < least or (needed < seconds_left() and kept < _MOST_NUMBERS_KEPT)
 
         with tqdm(desc="describing", total=len(pieces), leave=False, disable=None) as bar:
-            for work in self._in_threads(pieces, goes_on):
+            for work in (self._on_ranks if self.crew else self._in_threads)(pieces, goes_on):
                 (place,) = self.places(pieces, [work.index])
                 if work.error:
                     self.errors[place] = work.error
                 else:
-                    self._pieces[place] = self._finished(work)
+                    self._pieces[place] = self._stored(self._finished(work))
                     kept += sum(series.values.size for series in work.series.values())
                 done = ends[work.index]
                 bar.update()
+                watchdog.beat()
 
     def join(self) -> None:
         """Lays all pieces on one line of moments, on which only the adjacent ones of a recording see each other."""
@@ -126,6 +132,17 @@ class MomentDescriber(Describer):
                 yield running.popleft().result()
         yield from (future.result() for future in running)
 
+    def _on_ranks(self, pieces: Dataset, goes_on: Callable[[int], bool]) -> Iterator[Work]:
+        assert self.crew
+        indices = takewhile(goes_on, range(len(pieces)))
+        while works := [self._cached(pieces, index) for index in islice(indices, self.workers)]:
+            parts = self.crew.share(MomentDescriber._read_here, pieces, works, self._op)
+            yield from sorted((work for part in parts for work in part), key=lambda work: work.index)
+
+    def _read_here(self, pieces: Dataset, works: list[Work], op: DescribeMoments) -> list[Work]:
+        self._op = op
+        return [self._finished(work) for work in self._pool.map(partial(measure, pieces, op), works)]
+
     def _cached(self, pieces: Dataset, index: int) -> Work:
         work = Work(index, self._content_keys(pieces)(index))
         for each in self._op.built if work.key else ():
@@ -134,13 +151,18 @@ class MomentDescriber(Describer):
                 work.series[each] = Series(records["number"], records["values"])
         return work
 
-    def _finished(self, work: Work) -> dict[OverTime, Series]:
-        for each, moments in work.measured.items():
+    def _finished(self, work: Work) -> Work:
+        for each, moments in () if work.error else work.measured.items():
             numbers, values = series_of(moments)
             if each in self._op.networks:
                 values = run_network(self.network(each.base), list(values))
-            records = np.empty(len(numbers), _record(each))
+            work.new[each] = records = np.empty(len(numbers), _record(each))
             records["number"], records["values"] = numbers, halved(values)
+        work.measured.clear()
+        return work
+
+    def _stored(self, work: Work) -> dict[OverTime, Series]:
+        for each, records in work.new.items():
             work.series[each] = Series(records["number"], records["values"])
             self.store.put({self._entry(work, each): records.tobytes()} if work.key else {})
         return work.series

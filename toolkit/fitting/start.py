@@ -2,9 +2,13 @@
 
 import logging
 import math
+from contextlib import closing
 from functools import partial
 
 from toolkit.config.node import Config, copied
+from toolkit.config.training_keys import ParallelKeys
+from toolkit.errors import ConfigError
+from toolkit.fitting.crew import Crew
 from toolkit.fitting.descriptors.base import build_descriptors
 from toolkit.fitting.descriptors.of_poses import PoseDescriptor
 from toolkit.fitting.survey import Survey, survey
@@ -12,6 +16,7 @@ from toolkit.loader.dataset import Dataset
 from toolkit.loader.splits import open_split, read_target, stages_of
 from toolkit.runs.description import Location
 from toolkit.runs.result import Result
+from toolkit.runtime import ranks, watchdog
 from toolkit.runtime.device import choose_device
 from toolkit.target import Target
 
@@ -27,6 +32,8 @@ def start_fit(
 ) -> Result:
     """`budget` is in seconds from the moment `started`. With one, RecognizerKernels chooses its own descriptors."""
     target, by_kernels = read_target(cfg), cfg.MODEL.framework == "RecognizerKernels"
+    if not by_kernels:
+        require_one_rank()
     train, valid = training_set(cfg, target), open_split(cfg, "valid", target) if validate else None
     if stages_of(cfg, "train") not in (None, stages_of(cfg, "valid")):
         log.warning("LINEAR_FIT reads the training set through PIPELINE.valid, so no op of PIPELINE.train is used.")
@@ -43,6 +50,14 @@ def start_fit(
             cfg, target, train, valid, weights, deadline=math.inf if budget is None else started + budget
         )
     return _fit_descriptors(cfg, target, (train, valid), data, budget, started)
+
+
+def require_one_rank() -> None:
+    if ranks.world_size() > 1:
+        raise ConfigError(
+            "LINEAR_FIT solves for this model's last layer in one process, so --nproc and --nodes do not apply. Drop "
+            "them, or train a config by gradient descent with -o LINEAR_FIT=null."
+        )
 
 
 def _fit_descriptors(
@@ -74,11 +89,20 @@ def _fit_descriptors(
             else ladder_for(side, data.still, also, copies)
         )
         planner = partial(Plan, ladder, validation=data.valid, budget=budget, started=started)
+    describer: Describer
     if plan or train.pipeline.by_moment:
-        moments = MomentDescriber(cfg)
-        return fit_kernels(cfg, target, train, moments, partial(learn_recordings, cfg, target, splits, moments, plan))
-    clips = Describer(cfg, takes_stills(train))
-    return fit_kernels(cfg, target, train, clips, partial(learn_clips, cfg, target, splits, clips, planner))
+        describer = MomentDescriber(cfg)
+        learn = partial(learn_recordings, cfg, target, splits, describer, plan)
+    else:
+        describer = Describer(cfg, takes_stills(train))
+        learn = partial(learn_clips, cfg, target, splits, describer, planner)
+    fit = partial(fit_kernels, cfg, target, train, describer, learn)
+    if ranks.world_size() == 1:
+        return fit()
+    ranks.join()
+    keys, describer.crew = ParallelKeys(**cfg.get("PARALLEL", {})), Crew(describer, splits)
+    with closing(describer), watchdog.watched(keys.step_timeout, keys.first_step_timeout):
+        return describer.crew.run(fit)
 
 
 def training_set(cfg: Config, target: Target, mirrored: bool = False) -> Dataset:

@@ -11,7 +11,7 @@ from toolkit.config.node import Config
 from toolkit.config.resolve import get_config
 from toolkit.errors import ConfigError, WeightsError
 from toolkit.fitting.skeleton_recipe import with_form_of_skeletons
-from toolkit.fitting.start import start_fit
+from toolkit.fitting.start import require_one_rank, start_fit
 from toolkit.loader.given_data import holds_images, holds_skeletons, run_name, with_data
 from toolkit.modeling.weights.locate import locate
 from toolkit.runs.description import Location
@@ -60,22 +60,12 @@ def fit(
     started = time.monotonic()
     if not 0 < budget < math.inf:
         raise ConfigError(f"budget is {budget}. Give the minutes to spend, as a number above zero.")
-    overrides = [*overrides, *["private=true"] * private]
-    name, skeletons = run_name(data), holds_skeletons(data)
-    two_networks = any(map(_OF_TWO_NETWORKS.match, overrides))
-    if skeletons and two_networks:
-        raise ConfigError(
-            "The fit of skeletons writes MODEL and PIPELINE. To change them, give -c a run's config.yaml."
-        )
-    kind = "skeleton" if skeletons else "image" if holds_images(data) else "video"
-    recipe = f"auto/{kind}{'' if two_networks else '_descriptors'}"
-    cfg = get_config(
-        recipe, overrides := [f"model_name='{name}'", *overrides, *alarm_overrides(alarm, false_alarms, recall)]
-    )
-    if "LINEAR_FIT" not in cfg:
-        raise ConfigError("Without -c, the recipe is a LINEAR_FIT. To train by descent, give -c the run's config.yaml.")
+    overrides = [*overrides, *["private=true"] * private, *alarm_overrides(alarm, false_alarms, recall)]
+    two_networks, cfg = _takes_two_networks(overrides), recipe_for(data, overrides)
     start_logging(cfg.log_level)
     if two_networks:
+        require_one_rank()
+        recipe = _recipe(data, overrides)
         log.warning(
             "The overrides change MODEL or PIPELINE, so the recipe is %s. It is weaker, and has no estimate.", recipe
         )
@@ -84,9 +74,34 @@ def fit(
     validate = "valid" in cfg.DATASET
     if two_networks and not _can_download(cfg):
         log.warning("Without the hub, a small ResNet is trained from scratch, for its `epochs` whatever the budget.")
-        cfg = with_data(get_config(f"{recipe}_scratch", overrides), data, group=group, gaps=gaps)
+        cfg = with_data(get_config(f"{recipe}_scratch", [_named_after(data), *overrides]), data, group=group, gaps=gaps)
         return train(cfg, Options(parallel=parallel_keys(cfg, fleet=False), validate=validate))
     return start_fit(cfg, validate=validate, budget=60 * budget, started=started)
+
+
+def recipe_for(data: Location, overrides: Sequence[str]) -> Config:
+    """The config that a fit starts from, still without its data."""
+    cfg = get_config(_recipe(data, overrides), [_named_after(data), *overrides])
+    if "LINEAR_FIT" not in cfg:
+        raise ConfigError("Without -c, the recipe is a LINEAR_FIT. To train by descent, give -c the run's config.yaml.")
+    return cfg
+
+
+def _recipe(data: Location, overrides: Sequence[str]) -> str:
+    kind = "skeleton" if holds_skeletons(data) else "image" if holds_images(data) else "video"
+    if kind == "skeleton" and _takes_two_networks(overrides):
+        raise ConfigError(
+            "The fit of skeletons writes MODEL and PIPELINE. To change them, give -c a run's config.yaml."
+        )
+    return f"auto/{kind}" if _takes_two_networks(overrides) else f"auto/{kind}_descriptors"
+
+
+def _takes_two_networks(overrides: Sequence[str]) -> bool:
+    return any(map(_OF_TWO_NETWORKS.match, overrides))
+
+
+def _named_after(data: Location) -> str:
+    return f"model_name='{run_name(data)}'"
 
 
 def _can_download(cfg: Config) -> bool:

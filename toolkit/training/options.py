@@ -90,7 +90,6 @@ def check_linear_fit(options: Options) -> None:
         "--train_dali": options.train_dali,
         "--max_iters": options.max_iters is not None,
         "-p": options.profiler is not None,
-        "--nproc": ranks.world_size() > 1,
     }
     if flag := next((flag for flag, value in given.items() if value), None):
         raise ConfigError(
