@@ -5,6 +5,7 @@ SHARED ?= ../shared
 PYTEST := $(BIN)/python -m pytest
 SERVERS ?= .venv-servers
 GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) $(PYTHON))
+PLATFORMS ?= x86_64-manylinux_2_28 aarch64-manylinux_2_28 aarch64-apple-darwin x86_64-pc-windows-msvc
 FLOORS ?= .venv-floors
 FLOOR_TESTS ?= -m "not slow and not browser and not live and not nodes"
 
@@ -60,6 +61,15 @@ test-transformers: $(VENV)/.product
 # The tests on the oldest release that pyproject.toml allows of each dependency. Those need Python 3.10 or 3.11.
 test-floors: $(FLOORS)/.installed
 	$(FLOORS)/bin/python -m pytest $(FLOOR_TESTS)
+
+# Whether `pip install .` finds a wheel of every dependency on each platform and Python that the README names.
+test-platforms: | $(BIN)/python
+	$(BIN)/python -m pip install uv
+	for platform in $(PLATFORMS); do for python in 3.10 3.11 3.12 3.13; do \
+		echo "$$platform, Python $$python"; \
+		$(BIN)/uv pip compile pyproject.toml --quiet --only-binary :all: \
+			--python-platform $$platform --python-version $$python > /dev/null || exit 1; \
+	done; done
 
 parity: $(VENV)/.product
 	$(BIN)/python $(SHARED)/paddlevideo/parity.py

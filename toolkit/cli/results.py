@@ -1,6 +1,5 @@
 """What the terminal shows of a task's result."""
 
-import shlex
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +9,7 @@ from toolkit.comparing.verdict import scope, verdicts
 from toolkit.inference.evaluate import headline_metrics
 from toolkit.metrics.accuracy import confidence_interval
 from toolkit.runs.result import Result
-from toolkit.runtime.log import printable
+from toolkit.runtime.log import for_shell, printable
 from toolkit.target import SCORE_NAMES
 
 _MOST_CLASSES_SHOWN = 20
@@ -34,7 +33,7 @@ def of_training(result: Result) -> list[str]:
 
 
 def of_fit(result: Result) -> list[str]:
-    command = shlex.join(["reelkit", "--predict", result.example, "-w", str(result.weights)])
+    command = for_shell("reelkit", "--predict", result.example, "-w", str(result.weights))
     files = [*_report(result), f"Recipe: {result.config}"]
     return [*_comparison(result), *_scores(result), *files, *_cautions(result.cautions), f"Try it: {command}"]
 

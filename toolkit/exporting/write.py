@@ -38,6 +38,7 @@ from toolkit.runs.displaced import retire
 from toolkit.runs.exports import FILES, ExportFile, Format, Input, Precision, checksums, description_name, is_export
 from toolkit.runs.lock import STAGING_PREFIX
 from toolkit.runtime.device import choose_device
+from toolkit.runtime.files import replace_file
 from toolkit.runtime.signals import StopRequest, handling_stop_signals
 
 if TYPE_CHECKING:
@@ -244,5 +245,5 @@ def _publish(staged: Path, folder: Path, graph: ExportFile) -> None:
     with handling_stop_signals(StopRequest()):  # To stop between these would leave neither export whole.
         for name in names:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            os.replace(staged / name, folder / name)
+            replace_file(staged / name, folder / name)
         retire(folder, names)

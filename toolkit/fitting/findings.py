@@ -1,7 +1,6 @@
 """What a fit has found out, for its report and its log."""
 
 import logging
-import shlex
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,7 +15,7 @@ from toolkit.metrics.detections import Detections
 from toolkit.metrics.predictions import Predictions
 from toolkit.report.cautions import listed
 from toolkit.report.findings import Findings
-from toolkit.runtime.log import printable
+from toolkit.runtime.log import for_shell, printable
 from toolkit.target import Target, membership
 
 log = logging.getLogger(__name__)
@@ -83,7 +82,7 @@ def log_findings(findings: Findings, solution: Solution, gathering: Gathering) -
         reason = "as LINEAR_FIT.samples says" if len(gathering.order) == gathering.most else "for lack of time"
         log.warning("The fit uses only %d of the %d training samples, %s.", len(solution.used), found, reason)
     if findings.suggested_group:
-        hint = printable(shlex.quote(findings.suggested_group))
+        hint = printable(for_shell(findings.suggested_group))
         log.warning("The names suggest that samples share a person or source. If they do, add: --group %s", hint)
     elif not sources.given and (alike := len(sources.groups) - len(np.unique(sources.groups))):
         log.warning("%d training samples seem to share a source with another. Name the sources with --group.", alike)

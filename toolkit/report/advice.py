@@ -1,6 +1,5 @@
 """What to do next. Each step appears only if the report's own numbers call for it, and quotes them."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +15,7 @@ from toolkit.report.findings import Findings
 from toolkit.report.groups import GroupScore
 from toolkit.report.of_fit import outlook
 from toolkit.report.page import Markup, counted, section, tag
+from toolkit.runtime.log import for_shell
 
 _GAP = 0.1  # Two accuracies that differ by less call for no action.
 _WIDE_INTERVAL = 0.2
@@ -89,7 +89,7 @@ def _data_steps(standing: Standing) -> Iterator[Markup]:
         text = (
             "The file names suggest that samples share a person or source, which flatters the figures. Run again with "
         )
-        yield _step("Keep groups apart.", text, _code(f"--group {shlex.quote(findings.suggested_group)}"), ".")
+        yield _step("Keep groups apart.", text, _code(f"--group {for_shell(findings.suggested_group)}"), ".")
     if findings.suspects:
         text = f"This page lists {counted(len(findings.suspects), 'training sample')} that may be mislabelled."
         yield _step("Check the labels.", text, " Correct any that are, and run the same command again.")

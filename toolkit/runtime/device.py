@@ -6,6 +6,7 @@ import os
 import warnings
 from functools import cache
 from importlib import import_module
+from importlib.metadata import distributions
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -27,7 +28,12 @@ def choose_device() -> str:
     if cuda_build and paddle.device.cuda.device_count() > 0:
         paddle.set_device(f"gpu:{os.environ.get('FLAGS_selected_gpus', '0').split(',')[0]}")  # noqa: SIM112
         return "gpu"
-    if not cuda_build and _has_nvidia_gpu():
+    if not cuda_build and any(distributions(name="paddlepaddle-gpu")):
+        log.warning(
+            "The CPU build of Paddle has overwritten the GPU build, as happens when Reelkit or an extra is installed "
+            "after it. Run pip uninstall paddlepaddle paddlepaddle-gpu, then install paddlepaddle-gpu again."
+        )
+    elif not cuda_build and _has_nvidia_gpu():
         log.warning(
             "This machine has an NVIDIA GPU, but Paddle is the CPU build. To use the GPU, uninstall paddlepaddle "
             "and install paddlepaddle-gpu 3.x: https://www.paddlepaddle.org.cn/en/install/quick"

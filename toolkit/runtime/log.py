@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import shlex
 import sys
 from functools import lru_cache
 from typing import TextIO
@@ -25,6 +26,15 @@ def say_once(message: str, level: int = logging.WARNING) -> None:
 
 def printable_lines(text: object) -> str:
     return "\n".join(map(printable, str(text).split("\n")))
+
+
+def for_shell(*words: str) -> str:
+    """Words to paste into this platform's shell. Windows's cmd.exe would keep single quotes as part of the word."""
+    if sys.platform != "win32":
+        return shlex.join(words)
+    return " ".join(
+        word if re.fullmatch(r"[\w./:\\-]+", word) else '"' + word.replace('"', '""') + '"' for word in words
+    )
 
 
 def say(text: str, stream: TextIO) -> None:
