@@ -67,7 +67,7 @@ test-platforms: | $(BIN)/python
 	$(BIN)/python -m pip install uv
 	for platform in $(PLATFORMS); do for python in 3.10 3.11 3.12 3.13; do \
 		echo "$$platform, Python $$python"; \
-		$(BIN)/uv pip compile pyproject.toml --quiet --only-binary :all: \
+		MACOSX_DEPLOYMENT_TARGET=14.0 $(BIN)/uv pip compile pyproject.toml --quiet --only-binary :all: \
 			--python-platform $$platform --python-version $$python > /dev/null || exit 1; \
 	done; done
 

@@ -79,8 +79,8 @@ def parse_flags(words: Sequence[str]) -> argparse.Namespace:
             parser.error(f"--{flag} applies to {_spell(modes[0])}, not to {_spell(flags.mode)}")
     if flags.rival is not None and not flags.test and flags.rival != flags.weights:
         parser.error("-w is given more than once, and only --test compares two models. Run the command once for each")
-    if flags.test and flags.rival is not None and (flags.classes is not None or (flags.nproc or 1) > 1):
-        parser.error("a comparison of two models takes neither --classes nor --nproc")
+    if flags.test and flags.rival is not None and (flags.classes is not None or flags.nodes or (flags.nproc or 1) > 1):
+        parser.error("a comparison of two models takes neither --classes nor --nproc nor --nodes")
     if flags.mode in _NEEDS_WEIGHTS and not flags.weights and flags.classes is None:
         parser.error(f"--{flags.mode} needs weights: -w FILE, or classes as text: --classes")
     if flags.test and flags.classes is not None and not flags.data:
