@@ -20,6 +20,7 @@ def test_nodes_may_differ_in_places_but_not_in_settings_or_samples(tmp_path):
     here, there = (write_config(tmp_path / name, train=3, valid=1) for name in ("here", "there"))
     assert differences(facts(here), facts(there, "DATASET.num_workers=3")) == ""
     assert differences(facts(here), facts(there, "OPTIMIZER.momentum=0.5")) == "the config's OPTIMIZER.momentum"
+    assert differences(facts(here), facts(there, "seed=5")).startswith("the config's seed")
     write_clip(clip := tmp_path / "there/data/train/blue/0.mp4", 0, seed=99)
     assert differences(facts(here), facts(there)) == "the train data"
     shutil.copy(tmp_path / "here/data/train/blue/0.mp4", clip)

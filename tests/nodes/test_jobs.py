@@ -116,7 +116,7 @@ def test_two_nodes_train_and_test_as_one_process_does(start, tmp_path):
 def test_nodes_with_different_configs_each_give_one_error(start, tmp_path):
     config = write_config(tmp_path)
     nodes = [start("-c", config, "--nodes", 2, "--seed", seed) for seed in (1, 2)]
-    assert all("differ in the config's seed." in log for log in outputs_of(*nodes, status=2))
+    assert all("differ in the config's seed" in log for log in outputs_of(*nodes, status=2))
 
 
 @pytest.mark.parametrize(

@@ -138,9 +138,10 @@ class _Etcd:
         return self._post(f"kv/{action}", {name: b64encode(value).decode() for name, value in fields.items()})
 
     def _post(self, path: str, body: dict[str, str]) -> dict[str, Any]:
+        headers = {"Authorization": self._token} if self._token else {}
         connection = HTTPConnection(self._server.host, self._server.port, timeout=_TIMEOUT)
         with closing(connection), _as_os_error(HTTPException, ValueError):
-            connection.request("POST", f"/v3/{path}", json.dumps(body), {"Authorization": self._token})
+            connection.request("POST", f"/v3/{path}", json.dumps(body), headers)
             answer = json.load(response := connection.getresponse())
         if response.status != 200:
             self._token = ""  # It may have expired.

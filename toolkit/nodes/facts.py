@@ -52,7 +52,7 @@ def facts_of(cfg: Config, sources: Mapping[str, Config], weights: Location | Non
 def differences(own: Facts, other: Facts) -> str:
     """Empty if there is none."""
     found = []
-    for name in own | other:
+    for name in sorted(own | other, key=lambda name: "." in name):  # Sections often only repeat a top-level key.
         if (here := own.get(name, "none")) != (there := other.get(name, "none")):
             found.append(name if _DIGEST in (here[0], there[0]) else f"{name} ({here} against {there})")
     return ", ".join(found[:_MOST_NAMED]) + (" and more" if len(found) > _MOST_NAMED else "")
