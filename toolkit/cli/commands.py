@@ -74,6 +74,8 @@ def run(flags: Namespace, words: list[str]) -> int:
 
 
 def _starts_ranks(flags: Namespace) -> bool:
+    if flags.nodes and world_size() > 1 and not has_parent():
+        raise ConfigError("--nodes starts its own ranks, and PADDLE_TRAINERS_NUM says that a launcher has done so.")
     wanted = bool(flags.nodes) or (flags.nproc or 1) > 1
     return wanted and world_size() == 1 and not has_parent() and flags.mode != "dry_run"
 

@@ -39,7 +39,7 @@ def join_job(flags: Namespace, words: list[str], config: Callable[[], Config]) -
 def _hide_password(url: str, words: list[str]) -> None:
     """Anyone on the machine can read a command line, so the program starts again with a URL that has no password."""
     server = server_of(url)
-    if server and server.password and server.password != os.environ.get(PASSWORD) and words == sys.argv[1:]:
+    if server and server.password and url != str(server) and words == sys.argv[1:]:
         command = [word.replace(url, str(server)) for word in sys.orig_argv[1:]]
         os.execve(sys.executable, [sys.executable, *command], os.environ | {PASSWORD: server.password})
 

@@ -97,7 +97,8 @@ class Meeting:
                     break
                 time.sleep(TICK)
             self.roster.erase(self.card.name)
-        self.forget(self.card.name)
+        for name in (self.card.name, *self.roster.stale):
+            self.forget(name)
 
     def forget(self, name: str) -> None:
         with suppress(OSError):
@@ -159,7 +160,7 @@ class Meeting:
         return self._terms.folder / f".node-{name}"
 
     def _too_few(self, count: int) -> str:
-        stale = self.roster.stale
+        stale = len(self.roster.stale)
         removed = f" It held {stale} stale node(s) of an earlier job, now removed." if stale else ""
         return (
             f"Only {count} of the {self._terms.sizes[0]} nodes that the job needs came to {self._url} within "

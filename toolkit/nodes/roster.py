@@ -74,8 +74,8 @@ class _Entry:
 class Roster:
     def __init__(self, board: Board, card: Card) -> None:
         self.card, self._board = card, board
-        self.stale = 0
-        """How many entries of earlier jobs were found and removed."""
+        self.stale: list[str] = []
+        """The nodes of earlier jobs whose entries were found and removed."""
         self._entries: dict[str, _Entry] = {}
         self._count, self._refreshed = 0, time.monotonic()
 
@@ -121,5 +121,5 @@ class Roster:
         entry = self._entries.pop(name)
         self.erase(name)
         if not entry.has_moved and not (entry.card and entry.card.farewell):
-            self.stale += 1
+            self.stale.append(name)
             log.warning("Removed a stale entry of an earlier job from the rendezvous: %s.", entry.card or "unreadable")

@@ -81,6 +81,8 @@ class StepProfiler:
             self._running.step(samples)
             if self._steps == self._options.batch_range[1]:
                 self._summarise(self._running)
+        if self._wanted and self._steps == self._options.batch_range[1]:
+            ranks.meet()  # Rank 0 may take long to write its trace.
 
     def close(self) -> None:
         if self._running:
