@@ -30,8 +30,15 @@ class Cluster:
         """Returns the node's address and its future."""
         host, shared = f"127.0.0.{next(self._numbers)}", len(sizes) > 1
         terms = Terms(
-            words=[], nproc=1, sizes=list(sizes), facts=facts or {}, timeout=timeout,
-            **{"folder": self.folder / folder, "shares_folder": shared, "resumable": shared, **more},
+            words=[],
+            nproc=1,
+            sizes=list(sizes),
+            facts=facts or {},
+            timeout=timeout,
+            folder=self.folder / folder,
+            shares_folder=shared,
+            resumable=shared,
+            **more,
         )
 
         def run():
