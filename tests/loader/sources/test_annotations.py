@@ -221,6 +221,13 @@ def test_time_that_nobody_watched_is_no_background(put):
     assert read(put({"p.boris": project, "a.mp4": None}) / "p.boris").timelines()[0].gaps() == [(2, 3), (4, 6)]
 
 
+def test_a_task_without_annotations_does_not_end_the_file(put):
+    done, other = FILES["timeline.json"]
+    tasks = [{"data": other["data"], "predictions": []}, done]
+    samples = read(put({"x.json": tasks, "a.mp4": None}) / "x.json")
+    assert spans(samples) == BOTH and "nobody has annotated" in samples.left_out[0].why
+
+
 def test_label_studios_rate_can_be_given(put):
     root = put({"x.json": FILES["timeline.json"], "a.mp4": None})
     assert spans(read(root / "x.json", fps=20))[0] == ("a.mp4", 0.5, 1, "run")
@@ -248,10 +255,11 @@ def test_frame_numbers_follow_the_videos_own_times(put):
         ("x.json", '{\n"a": [1,', "line 2: it is not valid JSON"),
         ("x.json", "[" * 100_000, "nested too deeply"),
         ("x.boris", boris([(1, "run")]), "event 1: 'run' starts at 1 s and never stops"),
+        ("x.csv", FILES["tabular7.csv"].replace("1.0,s,run,START", "1.0,s,run,STOP"), "line 5: .* has no start"),
         ("x.boris", boris([(1, "peck")]), "no labels that can be used.*point_seconds"),
         ("x.csv", "id,subject,actions\na,P,\na,P,run 1\n", "line 3: the reader 'charades'"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_faults_are_told_with_their_place(put, name, content, message):
     with pytest.raises(DataError, match=message):

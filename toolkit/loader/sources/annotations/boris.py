@@ -24,7 +24,7 @@ _Row = tuple[int, dict[str, str]]
 
 
 class _Event(NamedTuple):
-    """A state's start or stop has no `end`."""
+    """A state's start or stop has no `end`. Only a tabular export says which of them it is, as its `kind`."""
 
     place: int | str
     subject: str
@@ -32,6 +32,7 @@ class _Event(NamedTuple):
     modifiers: str
     time: float
     end: float | None
+    kind: str | None = None
 
 
 @ANNOTATIONS.register()
@@ -71,7 +72,7 @@ def boris_export(file: AnnotationFile) -> Iterator[Annotation]:
             start, kind = _number(row.get("Start (s)") or row["Time"]), row.get("Status") or row.get("Behavior type")
             end = start if kind == "POINT" else _number(row["Stop (s)"]) if "Stop (s)" in row else None
             modifiers = "|".join(cell for title, cell in row.items() if title.startswith("Modifier") and cell)
-            events.append(_Event(file.line, row["Subject"], row["Behavior"], modifiers, start, end))
+            events.append(_Event(file.line, row["Subject"], row["Behavior"], modifiers, start, end, kind))
         if playlist := _playlist(file, [row for _, row in rows], events):
             above = next(iter(_above(file, "Time offset (s)")), "0")
             yield from _observation(
@@ -149,6 +150,11 @@ def _paired(file: AnnotationFile, events: list[_Event]) -> Iterator[tuple[_Event
             yield event, float(event.end)
         elif start := started.pop(event[1:4], None):
             yield start, event.time
+        elif event.kind == "STOP":  # Taken for a start, it would turn every later pause into a range.
+            raise DataError(
+                f"{file.place(event.place)}: '{event.behavior}' stops at {event.time:g} s and has no start. "
+                "Export the whole observation, or give the .boris project."
+            )
         else:
             started[event[1:4]] = event
     for event in started.values():

@@ -11,6 +11,8 @@ from toolkit.loader.sources.annotations.videos import as_path
 from toolkit.loader.sources.rows import names_media
 from toolkit.registry import ANNOTATIONS
 
+_ANNOTATED = {"annotations", "completions"}
+
 
 @ANNOTATIONS.register()
 def label_studio(file: AnnotationFile) -> Iterator[Annotation]:
@@ -19,9 +21,9 @@ def label_studio(file: AnnotationFile) -> Iterator[Annotation]:
         tasks = [file.json["task"] | {"annotations": [file.json.get("annotation", file.json)]}]
         stated = re.search(r'(?i)framerate="([\d.]+)"', str(file.json.get("project")))
         rate = rate or (float(stated[1]) if stated else None)
+    if not any(isinstance(task, dict) and "data" in task and task.keys() & _ANNOTATED for task in tasks):
+        return
     for number, task in enumerate(tasks, 1):
-        if not (isinstance(task, dict) and "data" in task and task.keys() & {"annotations", "completions"}):
-            return
         place = f"task {task.get('id', number)}"
         done = [
             each for each in task.get("annotations") or task.get("completions", ()) if not each.get("was_cancelled")
