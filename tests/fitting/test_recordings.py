@@ -116,6 +116,25 @@ def test_without_time_it_uses_a_part_that_has_every_class_and_says_so(tmp_path, 
     assert samples["used"] < samples["found"] and BACKGROUND in Predictor(result.weights).class_names
 
 
+def test_without_time_an_alarm_is_still_tuned_on_other_recordings(tmp_path, monkeypatch):
+    monkeypatch.setattr(moment_plan.MomentPlan, "seconds_left", lambda self, known: -1)
+    result = fit_in(write_set(tmp_path, acts=2), alarm="up", false_alarms="2/h")
+    assert result.events["events"]["recordings"] == result.events["events"]["caught"] == 3
+    assert [event["name"] for event in Predictor(result.weights).events(tmp_path / "9.mp4")] == ["up"] * 2
+    page = result.report.read_text()
+    assert "Event F1" in page and "too few to promise 2 false alarms" in page
+
+
+def test_an_alarm_that_no_fold_can_learn_is_not_tuned_into_silence(tmp_path):
+    rows = write_recordings(tmp_path, range(3), acts=1).splitlines() + write_recordings(tmp_path, [3]).splitlines()[1:]
+    (tmp_path / "train.csv").write_text("\n".join(rows))
+    (tmp_path / "val.csv").write_text(write_recordings(tmp_path, [9]))
+    result = fit_in(tmp_path, alarm="left,up", false_alarms="2/h")
+    assert result.events["events"]["per_class"]["up"].items() >= {"ranges": 0, "recall": None}.items()
+    assert "No range of 'up' could be held out" in " ".join(result.cautions)
+    assert [event["name"] for event in Predictor(result.weights).events(tmp_path / "9.mp4")].count("up") == 2
+
+
 def test_an_unreadable_recording_is_named_and_left_out(tmp_path, caplog):
     (write_set(tmp_path) / "2.mp4").write_bytes(b"not a video")
     result = fit_in(tmp_path, "DATASET.max_unreadable=0.5")

@@ -56,8 +56,8 @@ def noisy_recordings(count, seed):
     return scored
 
 
-def tuned(count=12, **alarms):
-    scored = noisy_recordings(count, seed=0)
+def tuned(count=12, scored=None, **alarms):
+    scored = scored or noisy_recordings(count, seed=0)
     samples = SimpleNamespace(timelines=lambda: [timeline for timeline, _, _ in scored])
     train = SimpleNamespace(samples=samples, pipeline=SimpleNamespace(by_moment=SimpleNamespace(step=STEP, lag=0)))
     return tune_out_of_fold({"ALARMS": alarms}, TARGET, train, scored)
@@ -79,6 +79,17 @@ def test_recall_and_false_alarms_each_cost_the_other():
     assert sensitive.figures["events"]["recall"] >= 0.95 > quiet.figures["events"]["recall"] > 0.4
     assert sensitive.figures["false_alarms_per_hour"] > 3 >= quiet.figures["false_alarms_per_hour"]
     assert not sensitive.cautions and not quiet.cautions
+
+
+@pytest.mark.parametrize("keys", [{"false_alarms": "2/h"}, {"recall": 0.9}])
+@pytest.mark.parametrize(
+    ("quiet", "fall", "expected"), [(0.2, 0.2, 0.5), (0.7, 0.7, 0.7), (0.2, 1, 0.6), (0, 0.3, 0.15)]
+)
+def test_an_alarms_threshold_keeps_its_distance_from_both_sides(quiet, fall, expected, keys):
+    starts = np.arange(200) * STEP
+    chances = np.where((starts >= 50) & (starts < 58), fall, quiet)
+    scored = [(Timeline("v", 100, (Span(50, 58, 0),)), starts, np.transpose([chances, 0 * chances, 1 - chances]))]
+    assert tuned(scored=scored, classes=["fall"], **keys).settings.thresholds[0] == pytest.approx(expected, abs=0.04)
 
 
 def test_too_little_footage_promises_nothing():
@@ -137,6 +148,7 @@ def test_training_tunes_on_training_recordings_that_it_sets_aside(run):
     settings = Predictor(run.weights).calibration.events
     assert (settings.window, settings.step, len(settings.thresholds)) == (2, 0.5, 3)
     assert run.events["events"]["recordings"] == 2
+    assert "Event F1" in (run.folder / "report.html").read_text()
     assert run.samples["used"] < 30 + 6  # The ranges and background of both tables.
 
 

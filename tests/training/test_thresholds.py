@@ -4,6 +4,7 @@ import pytest
 from toolkit.config.alarm_keys import AlarmKeys, alarm_overrides
 from toolkit.errors import ConfigError, WeightsError
 from toolkit.inference.answers import answer_of
+from toolkit.metrics.detections import Detections
 from toolkit.runs.description import Description
 from toolkit.target import BACKGROUND, Target
 from toolkit.training.thresholds import choose_thresholds
@@ -41,6 +42,24 @@ def test_too_few_samples_promise_nothing(keys, words):
     blind, short = choose_thresholds(few.target, AlarmKeys(**keys), few).cautions
     assert "'c1' stays at 0.5" in blind and words in short and "'c0'" in short
     assert not choose_thresholds(many.target, AlarmKeys(**keys), many).cautions
+
+
+def chosen_for(without, having, **keys):
+    labels = np.repeat([[False], [True]], 30, axis=0)
+    held_out = Detections(
+        Target.of(["a"], multi_label=True), labels, np.where(labels, having, without), np.ones(60, bool)
+    )
+    return choose_thresholds(held_out.target, AlarmKeys(**keys), held_out)
+
+
+@pytest.mark.parametrize("keys", [{"false_alarms": 0.05}, {"recall": 0.9}])
+@pytest.mark.parametrize(("without", "having"), [(0.01, 1.0), (0.0, 0.99), (0.1, 0.3), (1e-30, 1e-20)])
+def test_a_threshold_lies_in_the_middle_of_a_gap_however_sure_one_side_is(without, having, keys):
+    assert chosen_for(without, having, **keys).target.thresholds[0] / (without + having) == pytest.approx(0.5)
+
+
+def test_a_threshold_that_nothing_reaches_gets_a_caution():
+    assert "no held-out sample of 'a' reaches" in chosen_for(0.6, 0.4, false_alarms=0.05).cautions[0]
 
 
 def test_a_model_of_one_label_has_thresholds_only_when_asked_and_only_for_its_alarms():

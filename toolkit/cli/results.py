@@ -75,7 +75,8 @@ def _scores(result: Result) -> list[str]:
         interval = _interval(estimate["low"], estimate["high"])
         lines.append(f"Cross-validation: {_figure(estimate)}; {interval}{_area(estimate)}; {folds}")
     if result.thresholds:
-        lines.append(f"Thresholds, and what they do in {'cross-validation' if estimate else 'validation'}:")
+        title = "Thresholds for single clips" if result.events else "Thresholds"
+        lines.append(f"{title}, and what they do in {'cross-validation' if estimate else 'validation'}:")
         lines += [f"  {line}" for line in _class_table(result.thresholds, _OF_THRESHOLDS)]
     if result.events:
         lines += event_lines(result.events, "Events, on the held-out recordings that they were tuned on")

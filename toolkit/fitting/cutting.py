@@ -8,7 +8,7 @@ import numpy as np
 
 from toolkit.fitting.describe_moments import DescribeMoments
 from toolkit.fitting.descriptors.over_time import OFFSETS
-from toolkit.fitting.folds import learnable
+from toolkit.fitting.folds import learnable, learnable_classes
 from toolkit.fitting.pieces import PIECE
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.media.excerpt import SLACK
@@ -19,7 +19,7 @@ from toolkit.solver.binary import strata
 from toolkit.solver.ridge import in_turns
 from toolkit.target import BACKGROUND, Target, membership
 
-_BLOCKS, _FEWEST_GROUPS = 5, 3
+_BLOCKS, FEWEST_GROUPS = 5, 3
 _EVENING_OUT = 0.75  # A class's share of the windows follows this power of its time.
 
 
@@ -132,35 +132,41 @@ def for_folds(windows: Dataset) -> tuple[Dataset, bool]:
     groups = windows.samples.groups
     if groups is not None:
         groups = np.unique(groups, return_inverse=True)[1]
-        if groups.max() + 1 >= _FEWEST_GROUPS and learnable(windows.labels, groups).mean() > 0.5:
+        if groups.max() + 1 >= FEWEST_GROUPS and learnable(windows.labels, groups).mean() > 0.5:
             return windows, True
     return replace(windows, samples=_InBlocks(**vars(windows.samples))), False
 
 
 def over_recordings(
-    known: Known, values: np.ndarray, has: Callable[[tuple[str, int]], bool]
+    known: Known, values: np.ndarray, folds: np.ndarray, has: Callable[[tuple[str, int]], bool]
 ) -> Iterator[tuple[Timeline, np.ndarray, np.ndarray]]:
-    """For each run of described pieces, its timeline, its moments' starts, and `values` filled in between the known."""
+    """For each recording, what its left-out `values` can be held to, its described moments' starts, and their values.
+
+    Those between the known moments are filled in.
+    """
     step, timelines = known.op.step, known.split.samples.timelines() or []
+    # Without its only fold a class is never learned, so its scores say nothing of the model that has all folds.
+    judged = learnable_classes(membership(known.labels, values.shape[1]), folds)
     for rows in np.split(np.arange(len(values)), np.flatnonzero(np.diff(known.owners)) + 1):
         timeline, numbers = timelines[known.owners[rows[0]]], known.numbers[rows]
         count, path = count_of(timeline, known.op), known.take(rows[:1]).windows().path(0)
         described = [has((path, piece)) for piece in range(math.ceil(count / PIECE))]
         edges = np.minimum(np.flatnonzero(np.diff([0, *described, 0])) * PIECE, count)
+        stretches, moments, filled = [], [], []
         for first, stop in edges.reshape(-1, 2).tolist():
             if (inside := (numbers >= first) & (numbers < stop)).any():
-                filled = [np.interp(np.arange(first, stop), numbers[inside], each) for each in values[rows[inside]].T]
-                yield (
-                    _between(timeline, first * step, stop * step),
-                    np.arange(stop - first) * step,
-                    np.transpose(filled),
-                )
+                stretches.append((first * step, stop * step))
+                moments.append(np.arange(first, stop))
+                filled.append([np.interp(moments[-1], numbers[inside], each) for each in values[rows[inside]].T])
+        yield _within(timeline, stretches, judged), np.concatenate(moments) * step, np.hstack(filled).T
 
 
-def _between(timeline: Timeline, first: float, last: float) -> Timeline:
-    def cut(start: float, end: float) -> tuple[float, float]:
-        return max(start, first) - first, min(end, last) - first
+def _within(timeline: Timeline, stretches: list[tuple[float, float]], judged: np.ndarray) -> Timeline:
+    """The time outside these stretches becomes unknown, and so do the ranges of classes that are not `judged`."""
 
-    spans = tuple(Span(*cut(start, end), label) for start, end, label in timeline.spans if start < last and end > first)
-    quiet = tuple(cut(start, end) for start, end in timeline.quiet if start < last and end > first)
-    return replace(timeline, seconds=min(timeline.seconds, last) - first, spans=spans, quiet=quiet)
+    def parts(start: float, end: float) -> list[tuple[float, float]]:
+        return [(max(start, first), min(end, last)) for first, last in stretches if start < last and end > first]
+
+    spans = [Span(*part, label) for start, end, label in timeline.spans if judged[label] for part in parts(start, end)]
+    quiet = [part for gap in timeline.gaps() for part in parts(*gap)]
+    return replace(timeline, spans=tuple(sorted(spans)), complete=False, quiet=tuple(quiet))

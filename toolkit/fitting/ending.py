@@ -59,7 +59,18 @@ def end_fit(
     tuned = tune_out_of_fold(folder.description.config, folder.description.target, train, scored)
     calibrate(folder, train, tuned.settings)
     cfg = folder.description.config
-    write_training_report(cfg, train, evaluation, valid, unreadable=unreadable, findings=findings, folder=folder.work)
+    doubts = [*chosen.cautions, *tuned.cautions]
+    write_training_report(
+        cfg,
+        train,
+        evaluation,
+        valid,
+        unreadable=unreadable,
+        findings=findings,
+        events=tuned.figures,
+        doubts=doubts,
+        folder=folder.work,
+    )
     judged = evaluation.predictions if evaluation else findings.left_out if findings else None
     result = folder.result(
         samples=count_samples(
@@ -70,8 +81,7 @@ def end_fit(
         cautions=[
             *(findings.caveats if findings else []),
             *(cautions(judged) if judged else []),
-            *chosen.cautions,
-            *tuned.cautions,
+            *doubts,
         ],
         events=tuned.figures,
         thresholds=chosen.figures,

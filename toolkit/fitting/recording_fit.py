@@ -9,7 +9,7 @@ import numpy as np
 from toolkit.config.node import Config, copied
 from toolkit.errors import DataError
 from toolkit.fitting.comparison import Comparison
-from toolkit.fitting.cutting import Known, for_folds, over_recordings
+from toolkit.fitting.cutting import FEWEST_GROUPS, Known, for_folds, over_recordings
 from toolkit.fitting.describe_moments import DescribeMoments
 from toolkit.fitting.descriptors.over_time import OFFSETS
 from toolkit.fitting.findings import findings_of, log_findings
@@ -67,7 +67,8 @@ def learn_recordings(
     findings = findings_of(by_range, comparison, train, target, fresh_samples(train, valid))
     log_findings(findings, solution, gathering)
     gathering.failures = failures
-    scored = list(over_recordings(known, target.probabilities(solution.left_out[rows]), describer.has))
+    left_out, folds = target.probabilities(solution.left_out[rows]), solution.sources.folds[rows]
+    scored = list(over_recordings(known, left_out, folds, describer.has))
     section = "DescribeMoments", {"step": op.step, "every": op.every}
     return Learned((train, valid), gathering, by_range, findings, section, {"samples": count}, scored)
 
@@ -95,7 +96,7 @@ def _describe(
 
     for_training = left() * min(1 - _LEAST_VALIDATION_SHARE, seconds / (seconds + seconds_held_out)) if plan else 0
     describer.read(held_out, op, least_held_out, lambda: left() - for_training)
-    describer.read(pieces, op, least, left)
+    describer.read(pieces, op, max(least, FEWEST_GROUPS), left)  # Fewer would leave nothing to tune the events on.
     describer.join()
     for error in dict.fromkeys(map(str, describer.errors.values())):
         log.warning("Skipped %s", printable(error))

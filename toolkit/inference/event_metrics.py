@@ -126,7 +126,11 @@ def event_figures(timelines: Sequence[Timeline], found: Sequence[Sequence[Event]
             "recordings": len(timelines),
             "hours": round(hours, 6),
             **details,
-            "per_class": {rule.names[label]: _details(counts[label], delays[label], hours) for label in counts},
+            "per_class": {
+                rule.names[label]: _details(counts[label], delays[label], hours)
+                | {"threshold": None if rule.thresholds is None else float(rule.thresholds[label])}
+                for label in counts
+            },
         },
     }
 

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -31,6 +31,7 @@ from toolkit.report.sections import (
     unreadable_part,
 )
 from toolkit.report.strips import STICK_FIGURES, Gallery
+from toolkit.report.timelines import tuned_event_parts
 from toolkit.runs.folder import network_in_words, read_history
 from toolkit.runtime.log import printable
 from toolkit.solver.binary import strata
@@ -65,9 +66,14 @@ def write_training_report(
     *,
     unreadable: Sequence[Failure] = (),
     findings: Findings | None = None,
+    events: Mapping[str, Any] | None = None,
+    doubts: Sequence[str] = (),
     folder: Path | None = None,
 ) -> None:
-    """`evaluation` is that of the best weights on `valid_dataset`. `unreadable` holds the skipped training samples."""
+    """`evaluation` is that of the best weights on `valid_dataset`. `unreadable` holds the skipped training samples.
+
+    `events` has the figures of their tuning, and `doubts` what the thresholds cannot promise.
+    """
     folder = folder or Path(cfg.output_dir)
     history, failures = read_history(folder), evaluation.failures if evaluation else []
     predictions = evaluation.predictions if evaluation else findings.left_out if findings else None
@@ -96,8 +102,9 @@ def write_training_report(
     train = gallery_of(train_dataset, private, seconds)
     parts: list[Part] = [
         lambda: cautions_part(
-            [*(cautions(predictions) if predictions else []), *(findings.caveats if findings else [])]
+            [*(cautions(predictions) if predictions else []), *(findings.caveats if findings else []), *doubts]
         ),
+        *tuned_event_parts(events),
         partial(_headline, history, evaluation, findings),
         partial(advice_part, standing),
         partial(unreadable_part, unreadable, "training"),

@@ -2,8 +2,9 @@
 
 import colorsys
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -21,12 +22,23 @@ _GOLDEN = 0.618034
 def event_parts(found: EventEvaluation | None) -> list[Part]:
     if found is None:
         return []
-    title = tag("h2", "The ranges, each cut out as a clip", class_="divider")
-    return [*(partial(part, found) for part in (_tiles, _classes_part, _timelines_part)), lambda: title]
+    parts = [partial(_tiles, found.figures), partial(_classes_part, found.figures, "")]
+    return [*parts, partial(_timelines_part, found), _divider]
 
 
-def _tiles(found: EventEvaluation) -> Markup:
-    figures, events = found.figures, found.figures["events"]
+def tuned_event_parts(figures: Mapping[str, Any] | None) -> list[Part]:
+    if figures is None:
+        return []
+    basis = "These figures are of the held-out recordings that the events were tuned on, so they are a little high. "
+    return [partial(_tiles, figures), partial(_classes_part, figures, basis), _divider]
+
+
+def _divider() -> Markup:
+    return tag("h2", "The ranges, each taken as one sample", class_="divider")
+
+
+def _tiles(figures: Mapping[str, Any]) -> Markup:
+    events = figures["events"]
     return tag(
         "div",
         tile("Time accuracy", _shown(figures["time_accuracy"], "{:.1%}"), "of the labelled time is right"),
@@ -41,16 +53,16 @@ def _tiles(found: EventEvaluation) -> Markup:
     )
 
 
-def _classes_part(found: EventEvaluation) -> Markup:
+def _classes_part(figures: Mapping[str, Any], basis: str) -> Markup:
     rows = [
         [
             *(name, *(bar(row[key]) if row["ranges"] else tag("small", "not scored") for key in ("f1", "recall"))),
-            *(f"{row['false_alarms']:,}", f"{row['ranges']:,}"),
+            *(f"{row['false_alarms']:,}", f"{row['ranges']:,}", _shown(row["threshold"], "{:g}")),
         ]
-        for name, row in sorted(found.figures["events"]["per_class"].items(), key=lambda entry: entry[1]["f1"] or 0)
+        for name, row in sorted(figures["events"]["per_class"].items(), key=lambda entry: entry[1]["f1"] or 0)
     ]
-    text = "Weakest first. Recall is the share of a class's ranges that raised an alarm."
-    return section("Events", text, table(["Class", "F1", "Recall", "False alarms", "Ranges"], rows))
+    text = f"{basis}Weakest first. Recall is the share of a class's ranges that raised an alarm."
+    return section("Events", text, table(["Class", "F1", "Recall", "False alarms", "Ranges", "Threshold"], rows))
 
 
 def _timelines_part(found: EventEvaluation) -> Markup:

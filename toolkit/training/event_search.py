@@ -118,6 +118,16 @@ def _for_rate(table: np.ndarray, keys: AlarmKeys, seconds: float) -> tuple[Merit
     best = within | (np.arange(table.shape[1]) == table.shape[1] - 1)
     for goal in goals:
         best &= goal == np.where(best, goal, -np.inf).max(axis=1, keepdims=True)
-    # Of thresholds that do equally well, the middle one leaves most margin.
-    own, classes = np.array([np.flatnonzero(row)[row.sum() // 2] for row in best]), np.arange(len(table))
+    classes = np.arange(len(table))
+    own = np.array([_safest(np.flatnonzero(best[place]), caught[place]) for place in classes])
     return (*goals[:, classes, own].sum(axis=1).tolist(), total(table[classes, own]).f1), own
+
+
+def _safest(choices: np.ndarray, caught: np.ndarray) -> int:
+    """Of thresholds that do equally well, the one in the middle leaves most margin.
+
+    If they catch nothing, only the end of the scale bounds them from above, and the middle would silence the alarm.
+    """
+    thresholds = np.take(_ALARM_THRESHOLDS, choices)
+    aim = (thresholds[0] + thresholds[-1]) / 2 if caught[choices[0]] else EVEN_ODDS
+    return int(choices[np.abs(thresholds - aim).argmin()])

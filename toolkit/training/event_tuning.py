@@ -34,7 +34,7 @@ from toolkit.training.event_search import asks_for_a_rate, best_settings
 log = logging.getLogger(__name__)
 
 OutOfFold = Sequence[tuple[Timeline, np.ndarray, np.ndarray]]
-"""For each recording, the starts of its moments and their probabilities from a fit that left it out."""
+"""For each recording, the starts of its described moments and their probabilities from a fit that left it out."""
 
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 0.1, 30.0
 _FEWEST_TO_SPARE_FROM, _MOST_SECONDS_SPARED = 4, 5 * 3600
@@ -86,10 +86,10 @@ def tune_on_spared(cfg: Config, train: Dataset, spared: Samples, engine_for: Cal
 
 def tune_out_of_fold(cfg: Config, target: Target, train: Dataset, scored: OutOfFold) -> Tuned:
     step = _from_ranges(train).step
-    watched = [
-        Watched(timeline, [Scored(at, at + step, row) for at, row in zip(starts.tolist(), rows, strict=True)])
-        for timeline, starts, rows in scored
-    ]
+    watched = []
+    for timeline, starts, rows in scored:
+        moments = zip(starts.tolist(), rows, np.diff(starts, prepend=starts[0]) > 1.5 * step, strict=True)
+        watched.append(Watched(timeline, [Scored(at, at + step, row, after_gap=gap) for at, row, gap in moments]))
     return tune(cfg, target, train, watched)
 
 
@@ -146,7 +146,7 @@ def _cautions(figures: dict[str, Any], keys: AlarmKeys) -> list[str]:
     rows = {name: row for name, row in events["per_class"].items() if row["ranges"]}
     missed = [name for name, row in rows.items() if row["recall"] < recall - 1e-6 or not row["caught"]]
     doubts = {
-        "No held-out recording has {}, so it is not known how often that raises an alarm.": [
+        "No range of {} could be held out, so it is not known how often that raises an alarm.": [
             name for name in events["per_class"] if name not in rows
         ],
         "The alarm misses too many of the held-out ranges of {}.": missed,

@@ -54,9 +54,17 @@ class Records(ExitStack):
         return ranks.broadcast(read_arrays(path) if self.writes and path.exists() else None)
 
     def write_report(
-        self, train: Dataset, evaluation: Evaluation | None, valid: Dataset | None, unreadable: list[Failure]
+        self,
+        train: Dataset,
+        evaluation: Evaluation | None,
+        valid: Dataset | None,
+        unreadable: list[Failure],
+        events: Mapping[str, Any] | None,
+        doubts: list[str],
     ) -> None:
         if self.writes:
             from toolkit.report.of_run import write_training_report  # The plotting library is slow to load.
 
-            write_training_report(self._cfg, train, evaluation, valid, unreadable=unreadable)
+            write_training_report(
+                self._cfg, train, evaluation, valid, unreadable=unreadable, events=events, doubts=doubts
+            )

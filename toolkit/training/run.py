@@ -110,12 +110,13 @@ def _conclude(loop: Loop, spared: Samples | None) -> Result:
     evaluation = evaluation and evaluation.under(chosen.target)
     if records.writes:
         calibrate(records.folder, train, tuned.settings, valid)
-    records.write_report(train, evaluation, valid, skipped)
+    doubts = [*chosen.cautions, *tuned.cautions]
+    records.write_report(train, evaluation, valid, skipped, tuned.figures, doubts)
     result = records.folder.result(
         samples=count_samples(train, valid, unreadable=len(skipped) + len(evaluation.failures if evaluation else ())),
         validation=evaluation.summary() if evaluation else None,
         example=(valid or train).path(0),
-        cautions=[*(cautions(evaluation.predictions) if evaluation else []), *chosen.cautions, *tuned.cautions],
+        cautions=[*(cautions(evaluation.predictions) if evaluation else []), *doubts],
         events=tuned.figures,
         thresholds=chosen.figures,
     )

@@ -91,7 +91,12 @@ def _above(unwanted: np.ndarray, wanted: np.ndarray, share: float) -> float:
     gaps = np.clip(math.floor(share * (len(unwanted) + 1) + _ROUNDING), 1, len(unwanted))
     edge = np.sort(unwanted)[-gaps]
     beyond = wanted[wanted > edge]
-    return float((edge + beyond.min()) / 2 if len(beyond) else edge + _MARGIN)
+    return _halfway(np.array([edge, beyond.min()])) if len(beyond) else float(edge + _MARGIN)
+
+
+def _halfway(logits: np.ndarray) -> float:
+    """The logit of their mean probability. The mean of the logits would follow one that is sure beyond all reason."""
+    return float(np.log(sigmoid(logits).sum()) - np.log(sigmoid(-logits).sum()))
 
 
 def _for_best_f1(truth: np.ndarray, logits: np.ndarray) -> float:
@@ -117,6 +122,8 @@ def _doubts(held_out: Detections, keys: AlarmKeys) -> Iterator[str]:
     names, alarms = np.array(held_out.class_names, object), held_out.target.is_alarm
     if len(blind := names[alarms & ~held_out.scored]):
         yield f"The threshold of {listed(blind)} stays at {EVEN_ODDS}: too few held-out samples have or lack the class."
+    if len(silent := names[alarms & held_out.scored & ~(held_out.raised & held_out.labels).any(axis=0)]):
+        yield f"At that rate of false alarms, no held-out sample of {listed(silent)} reaches its threshold."
     if keys.recall is None:
         errors, counts, side = keys.false_alarm_share or 0.0, len(held_out) - held_out.positives, "without"
         promise = f"{100 * errors:g}% of false alarms"
