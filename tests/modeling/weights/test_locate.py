@@ -38,7 +38,7 @@ class Files(BaseHTTPRequestHandler):
 def server(tmp_path, monkeypatch):
     monkeypatch.setenv("REELKIT_CACHE", str(tmp_path))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr("toolkit.modeling.weights.locate._PAUSES_BEFORE_RETRIES", (0, 0))
+    monkeypatch.setattr("toolkit.modeling.weights.download._PAUSES_BEFORE_RETRIES", (0, 0))
     with HTTPServer(("127.0.0.1", 0), Files) as server:
         server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
