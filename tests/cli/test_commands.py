@@ -42,7 +42,7 @@ def test_help_and_config_errors_come_before_paddle(words, status, tmp_path):
         ([], "--data DIR"),
         (["--test"], "needs weights"),
         (["-c", "quickstart", "--topk", "3"], "--topk applies to --predict"),
-        (["-c", "quickstart", "--budget", "3"], "neither -c nor -w"),
+        (["-c", "quickstart", "--budget", "3"], "does not go with -c"),
         (["--data", "x", "--budget", "0"], "not above zero"),
         (["--test", "--export", "-w", "x"], "not allowed with"),
         (["--data", "a", "--data", "b", "--check"], "--data is given more than once"),

@@ -20,14 +20,8 @@ from toolkit.modeling.weights.files import read_arrays
 from toolkit.target import BACKGROUND
 
 from support.deployed import needs_converter
-from support.fitted import FPS, FRAMES, write_recordings
+from support.fitted import FPS, FRAMES, write_set
 from support.media import moving_frames, write_video
-
-
-def write_set(folder, train=range(4), **arguments):
-    (folder / "train.csv").write_text(write_recordings(folder, train, **arguments))
-    (folder / "val.csv").write_text(write_recordings(folder, [9], **arguments | {"acts": 4}))
-    return folder
 
 
 def fit_in(folder, *overrides, **arguments):

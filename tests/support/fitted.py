@@ -38,6 +38,10 @@ def write_discs(folder, people, each=2, size=24):
     return folder
 
 
+def last_row(folder):
+    return json.loads(Path(folder, "metrics.jsonl").read_text().splitlines()[-1])
+
+
 def write_recordings(folder, names, acts=4, several=False):
     """A disc slides left or up for 1.6 s at a time, with a still picture between. Gives the table's rows."""
     folder.mkdir(exist_ok=True)
@@ -55,5 +59,7 @@ def write_recordings(folder, names, acts=4, several=False):
     return "\n".join(rows)
 
 
-def last_row(folder):
-    return json.loads(Path(folder, "metrics.jsonl").read_text().splitlines()[-1])
+def write_set(folder, train=range(4), **arguments):
+    (folder / "train.csv").write_text(write_recordings(folder, train, **arguments))
+    (folder / "val.csv").write_text(write_recordings(folder, [9], **arguments | {"acts": 4}))
+    return folder

@@ -54,7 +54,7 @@ def run(flags: Namespace, words: list[str]) -> int:
         return _compare(flags, overrides)
     if flags.mode == "dry_run" and not (flags.config or flags.data):
         return _describe(flags, overrides)
-    if flags.mode == "train" and not (flags.config or flags.weights):
+    if flags.mode == "train" and flags.data and not (flags.config or _fine_tunes(flags)):
         return _train_without_config(flags, words, overrides)
     name = flags.task or _TASK_OF_MODE[flags.mode]
     cfg = _config(flags, overrides, reads_data=name not in _EXPORTS or flags.precision == "int8")
@@ -117,6 +117,8 @@ def _config(flags: Namespace, overrides: list[str], reads_data: bool) -> Config:
     if _fine_tunes(flags):
         from toolkit.training.hub_recipe import fine_tuning_config
 
+        if flags.budget:
+            raise ConfigError("--budget does not apply to fine-tuning a Hugging Face model. Set -o epochs=N instead.")
         if flags.mode == "train" and not flags.data:
             raise ConfigError(f"To fine-tune {flags.weights}, give the samples with --data. To use it, give --predict.")
         return fine_tuning_config(flags.weights, flags.data, overrides)
@@ -130,7 +132,9 @@ def _config(flags: Namespace, overrides: list[str], reads_data: bool) -> Config:
         if holds_skeletons(flags.data):
             return get_config("auto/skeleton_descriptors", [f"model_name='{run_name(flags.data)}'", *overrides])
         return get_config("auto/image" if holds_images(flags.data) else "auto/video", overrides)
-    raise ConfigError("Give a config with -c. To go on from an earlier run, give its config.yaml.")
+    raise ConfigError(
+        "Give new samples with --data to update a fitted model, or give -c a config, such as a run's config.yaml."
+    )
 
 
 def _fine_tunes(flags: Namespace) -> bool:
@@ -196,11 +200,14 @@ def _train_without_config(flags: Namespace, words: list[str], overrides: list[st
     from toolkit.tasks.fit import fit, recipe_for
 
     for flag in _TASK_OPTIONS:
-        if vars(flags)[flag] and flag != "nproc":
+        if vars(flags)[flag] and flag not in ("nproc", "weights"):
             raise ConfigError(f"--{flag} needs a config. Run without it once, then give -c its config.yaml.")
     if _starts_ranks(flags):
+        if flags.weights:
+            raise ConfigError("An update runs in one process, so --nproc and --nodes do not apply. Drop them.")
         return _start_ranks(flags, words, lambda: _with_data(recipe_for(flags.data, overrides), flags, "fit", False))
-    result = fit(flags.data, flags.budget or 5, flags.group, gaps=flags.gaps, overrides=overrides)
+    how = {"weights": flags.weights, "gaps": flags.gaps, "overrides": overrides, "trust_imports": flags.trust_imports}
+    result = fit(flags.data, flags.budget, flags.group, **how)
     if rank() == 0:
         _print(of_fit(result))
     return 0

@@ -87,8 +87,8 @@ def parse_flags(words: Sequence[str]) -> argparse.Namespace:
         parser.error("--test --classes needs the samples: --data DIR")
     if not (flags.config or flags.weights or flags.data or flags.classes is not None):
         parser.error("give a folder of clips (--data DIR) or a config (-c CONFIG)")
-    if flags.budget and (flags.config or flags.weights):
-        parser.error("--budget picks a recipe, so it takes neither -c nor -w")
+    if flags.budget and (flags.config or not flags.data):
+        parser.error("--budget is for --data without a config, so it does not go with -c")
     for flag, needed in (("webhook", "events"), ("ongoing", "events"), ("amp_level", "amp"), ("group", "data")):
         if given[flag] and not given[needed]:
             parser.error(f"--{flag} needs --{needed}")

@@ -19,6 +19,7 @@ def without_names(config: Mapping[str, Any], held_out: Sequence[str]) -> Config:
     kept.private, kept.DATASET = True, data_without_names(config.get("DATASET") or {}, held_out)
     kept.imports = [PureWindowsPath(name).name for name in config.get("imports") or []]
     (kept.get("METRIC") or {}).pop("out_file", None)
+    (kept.get("LINEAR_FIT") or {}).pop("updates", None)
     return kept
 
 

@@ -29,6 +29,7 @@ class LinearFitKeys(Section):
     also_try: list[dict[str, Any]] | None = None
     copies: int | None = Field(None, ge=0, le=20)
     jittered: list[dict[str, Any]] | None = None
+    updates: str | None = None
 
 
 class ConfigKeys(TrainingKeys):

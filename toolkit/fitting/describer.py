@@ -3,12 +3,13 @@
 import statistics
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache, partial
 
 import numpy as np
+from paddle import nn
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
@@ -17,7 +18,9 @@ from toolkit.errors import DataError
 from toolkit.fitting.crew import Crew
 from toolkit.fitting.describe import read_sample
 from toolkit.fitting.descriptors.base import Descriptor, NetworkDescriptor
+from toolkit.fitting.descriptors.over_time import Series
 from toolkit.fitting.frozen import frozen_network, run_network
+from toolkit.fitting.shelf import Shelf
 from toolkit.fitting.store import ContentKeys, Store, descriptor_key
 from toolkit.loader.batch import Failure
 from toolkit.loader.dataset import Dataset
@@ -27,6 +30,7 @@ from toolkit.runtime import ranks, watchdog
 _CHUNK_SECONDS = 1.0
 _LARGEST_CHUNK = 256
 _CHUNKS_REMEMBERED = 7
+_ONE_MOMENT = np.zeros(1, int)
 _READING = None  # Stands beside the descriptors in the tables of seconds.
 
 
@@ -59,7 +63,14 @@ class Describer:
         threads = max(worker_count(cfg.DATASET.num_workers), 1)
         self.workers = threads * ranks.world_size()
         self.crew: Crew[Describer] | None = None
-        self.network = cache(frozen_network)
+        self.network: Callable[[NetworkDescriptor], nn.Layer] = cache(frozen_network)
+        self.earlier, self.shelf = Shelf(), Shelf()
+        """What the model that is updated has kept, and what this one will."""
+        self.keeping: Sequence[Descriptor] = ()
+        self.unshelved = False
+        """Whether the shelf has had no room for a sample."""
+        self._wanted: Mapping[Dataset, set[int]] = {}
+        self._shelved: dict[Dataset, set[int]] = defaultdict(set)
         self._pool, self._libraries = ThreadPoolExecutor(threads, THREAD_NAME), ThreadpoolController()
         self._content_keys = cache(lambda dataset: cache(ContentKeys(dataset.samples)))
         self._all_new = True
@@ -76,6 +87,27 @@ class Describer:
 
     def keys(self, dataset: Dataset, indices: Iterable[int]) -> list[str | None]:
         return list(self._pool.map(self._content_keys(dataset), map(int, indices)))
+
+    def digests(self, dataset: Dataset) -> list[str | None]:
+        return list(self._pool.map(ContentKeys(dataset.samples).of_file, range(len(dataset))))
+
+    def keep(self, descriptors: Sequence[Descriptor], wanted: Mapping[Dataset, set[int]]) -> None:
+        """From now on, samples also get these descriptors, and the `wanted` ones go on the shelf."""
+        self.keeping, self._wanted = descriptors, wanted
+
+    def shelve(
+        self, dataset: Dataset, indices: np.ndarray, rows: Mapping[Descriptor, np.ndarray], copy: int = 0
+    ) -> None:
+        for place, (index, key) in enumerate(zip(indices.tolist(), self.keys(dataset, indices), strict=True)):
+            if index not in self._wanted.get(dataset, ()):
+                self.unshelved = True
+            elif key:
+                self._shelved[dataset].add(index)
+                for each in (each for each in self.keeping if each in rows):
+                    self.shelf.put(each, key, Series(_ONE_MOMENT, rows[each][place : place + 1]), copy)
+
+    def shelved(self, dataset: Dataset) -> list[int]:
+        return sorted(self._shelved[dataset])
 
     def chunks(self, indices: np.ndarray, watched: bool = False) -> Iterator[np.ndarray]:
         """Runs of the indices that take about a second each, going by how long the caller took over the last.
@@ -95,11 +127,14 @@ class Describer:
         self, dataset: Dataset, indices: np.ndarray, descriptors: Sequence[Descriptor], copy: int = 0
     ) -> Described:
         """`copy` numbers a jittered copy of the samples, or is 0 for themselves."""
-        keys = [key and f"{key}.{copy}.{self._still}." for key in self.keys(dataset, indices)]
+        descriptors, contents = list(dict.fromkeys([*descriptors, *self.keeping])), self.keys(dataset, indices)
+        keys = [key and f"{key}.{copy}.{self._still}." for key in contents]
         samples = [_Sample(int(index), copy, key) for index, key in zip(indices, keys, strict=True)]
-        for sample in samples:
+        for sample, content in zip(samples, contents, strict=True):
             for descriptor in descriptors if sample.key else ():
-                if stored := self.store.get(f"{sample.key}{self._key_of(descriptor)}"):
+                if kept := self.earlier.get(descriptor, content, copy):
+                    sample.values[descriptor] = kept.values[0]
+                elif stored := self.store.get(f"{sample.key}{self._key_of(descriptor)}"):
                     sample.values[descriptor] = np.frombuffer(stored, "<f4")
         self._all_new = not any(sample.values for sample in samples)
         new = self._completed(dataset, [s for s in samples if len(s.values) < len(descriptors)], descriptors)
@@ -110,7 +145,10 @@ class Describer:
             each: np.array([s.values[each] for s in read], np.float32).reshape(-1, each.width) for each in descriptors
         }
         failures = [sample.failure for sample in samples if sample.failure]
-        return Described(np.array([sample.index for sample in read], int), rows, failures)
+        described = Described(np.array([sample.index for sample in read], int), rows, failures)
+        if self.keeping:
+            self.shelve(dataset, described.indices, rows, copy)
+        return described
 
     def _completed(
         self, dataset: Dataset, samples: list[_Sample], descriptors: Sequence[Descriptor]

@@ -14,6 +14,7 @@ from toolkit.loader.splits import count_samples
 from toolkit.report.cautions import cautions
 from toolkit.report.findings import Findings
 from toolkit.report.of_run import write_training_report
+from toolkit.runs.calibration import Calibration
 from toolkit.runs.folder import RunFolder
 from toolkit.runs.provenance import Provenance
 from toolkit.runs.result import Result
@@ -45,6 +46,7 @@ def end_fit(
     findings: Findings | None = None,
     scored: OutOfFold = (),
     provenance: Provenance | None = None,
+    earlier: Calibration | None = None,
     **more: Any,
 ) -> Result:
     """Write metrics.jsonl, the report and summary.json. The model has learned from `used` of the training samples."""
@@ -57,7 +59,7 @@ def end_fit(
     evaluation = evaluation and evaluation.under(chosen.target)
     findings = findings and replace(findings, left_out=findings.left_out.under(chosen.target))
     tuned = tune_out_of_fold(folder.description.config, folder.description.target, train, scored)
-    calibrate(folder, train, tuned.settings)
+    calibrate(folder, train, tuned.settings, valid, earlier)
     cfg = folder.description.config
     doubts = [*chosen.cautions, *tuned.cautions]
     write_training_report(
@@ -85,7 +87,7 @@ def end_fit(
         ],
         events=tuned.figures,
         thresholds=chosen.figures,
-        example=(valid or train).path(0),
+        example=next((split.path(at) for split in (valid, train) if split for at in split.samples.present()[:1]), ""),
         **more,
     )
     provenance = provenance or provenance_of(cfg, train.samples)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping
-from contextlib import closing
 from dataclasses import dataclass, field
 
 import paddle
@@ -16,9 +15,12 @@ from toolkit.fitting.descriptors.base import Descriptor, NetworkDescriptor, buil
 from toolkit.fitting.ending import end_fit, training_row
 from toolkit.fitting.findings import findings_of, in_words, log_findings
 from toolkit.fitting.gathering import Gathering
+from toolkit.fitting.keeping import keep, keep_copies, start_keeping
 from toolkit.fitting.plan import Plan
 from toolkit.fitting.recognizer import RecognizerKernels, moment_networks_of
+from toolkit.fitting.shelf import Shelf
 from toolkit.fitting.solution import Solution, solution_of
+from toolkit.fitting.update import Update
 from toolkit.fitting.validation import validate
 from toolkit.loader.dataset import Dataset
 from toolkit.modeling.build import build_model
@@ -48,31 +50,41 @@ class Learned:
 
 
 def fit_kernels(
-    cfg: Config, target: Target, train: Dataset, describer: Describer, learn: Callable[[], Learned]
+    cfg: Config,
+    target: Target,
+    train: Dataset,
+    describer: Describer,
+    learn: Callable[[], Learned],
+    update: Update | None = None,
 ) -> Result:
     """`learn` is `learn_clips` or `learn_recordings`, and works through the `describer`."""
-    started = time.monotonic()
-    with closing(describer):
-        check_alarms(cfg, target, train, holds_out=True)
-        with RunFolder(Description.of_run(cfg, target)) as folder:
-            learned = learn()
-            gathering, solution, valid = learned.gathering, learned.solution, learned.splits[1]
-            folder.describe(Description.of_run(cfg, target, _sections(cfg, learned)))
-            gathering.rows, gathering.copies = {}, []  # These make room for the model.
-            model = _model(folder.description.config, solution, describer)
-            folder.checkpoints.save_best(state_arrays(model), epoch=1)
-            return end_fit(
-                folder,
-                learned.splits,
-                validate(cfg, model, solution.mix.descriptors, target, valid, describer) if valid else None,
-                training_row(solution.fitted, solution.labels),
-                started=started,
-                used=len(solution.used),
-                unreadable=gathering.failures,
-                findings=learned.findings,
-                scored=learned.scored,
-                recipe=in_words(learned.findings),
-            )
+    started, earlier = time.monotonic(), update.earlier if update else None
+    check_alarms(cfg, target, train, holds_out=True)
+    with RunFolder(Description.of_run(cfg, target)) as folder:
+        learned = learn()
+        gathering, solution, valid = learned.gathering, learned.solution, learned.splits[1]
+        folder.describe(Description.of_run(cfg, target, _sections(cfg, learned)))
+        gathering.rows, gathering.copies = {}, []  # These make room for the model.
+        model, used = _model(folder.description.config, solution, describer), solution.mix.descriptors
+        folder.checkpoints.save_best(state_arrays(model), epoch=1)
+        evaluation = validate(cfg, model, used, target, valid, describer) if valid else None
+        if update:
+            update.check_read([*gathering.failures, *(evaluation.failures if evaluation else ())])
+        keep(folder, learned.splits, describer, used, state_arrays(model.head), earlier)
+        describer.earlier = describer.shelf = Shelf()
+        return end_fit(
+            folder,
+            learned.splits,
+            evaluation,
+            training_row(solution.fitted, solution.labels),
+            started=started,
+            used=len(solution.used),
+            unreadable=gathering.failures,
+            findings=learned.findings,
+            scored=learned.scored,
+            earlier=earlier.description.calibration if earlier else None,
+            recipe=in_words(learned.findings),
+        )
 
 
 def learn_clips(
@@ -87,7 +99,11 @@ def learn_clips(
     gathering = Gathering(cfg, train, describer)
     plan = planner(gathering) if planner else None
     comparison = plan.gather() if plan else _gather_as_listed(cfg, gathering)
+    used = [descriptor for descriptor, share in comparison.by_descriptor.items() if share]
+    start_keeping(gathering, used, splits[1], plan.has_time_for if plan else lambda _: True)
     solution = solution_of(gathering, len(target.class_names), comparison, plan.in_time if plan else None)
+    if len(solution.mix.kernels[0].landmarks) > len(gathering.landmarks):
+        keep_copies(gathering, splits[1])
     findings = findings_of(solution, comparison, train, target, fresh_samples(*splits))
     log_findings(findings, solution, gathering)
     if plan:

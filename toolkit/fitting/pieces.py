@@ -19,6 +19,7 @@ from toolkit.fitting.describer import Described, Describer
 from toolkit.fitting.descriptors.base import Descriptor
 from toolkit.fitting.descriptors.over_time import OFFSETS, OverTime, Series, halved
 from toolkit.fitting.frozen import run_network
+from toolkit.fitting.shelf import MOST_BYTES
 from toolkit.loader.batch import Failure
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.media.excerpt import Excerpt
@@ -57,11 +58,12 @@ class MomentDescriber(Describer):
         self._pieces: dict[tuple[str, int], dict[OverTime, Series]] = {}
         self._series: dict[OverTime, Series] = {}
         self._shifts: dict[tuple[str, int], int] = {}
+        self._shelved_places: set[tuple[str, int]] = set()
         self.errors: dict[tuple[str, int], DataError] = {}
 
     def read(self, pieces: Dataset, op: DescribeMoments, least: int, seconds_left: Callable[[], float]) -> None:
         """In their order, while there is time and room; and the first `least` whatever it takes."""
-        self._op, began, kept = op, time.monotonic(), 0
+        self._op, self.keeping, began, kept = op, op.built, time.monotonic(), 0
         lengths = [end - start for start, end in (pieces.samples.time_range(at) or (0, 0) for at in range(len(pieces)))]
         done, ends = 0.0, np.cumsum(lengths)
 
@@ -76,6 +78,7 @@ class MomentDescriber(Describer):
                     self.errors[place] = work.error
                 else:
                     self._pieces[place] = self._stored(self._finished(work))
+                    self._shelve_piece(place, work)
                     kept += sum(series.values.size for series in work.series.values())
                 done = ends[work.index]
                 bar.update()
@@ -94,6 +97,10 @@ class MomentDescriber(Describer):
                 if (path, number - 1) not in self._shifts:  # The first moment also stands for the time before it.
                     own[0] = self._shifts[path, number] + number * PIECE - len(OFFSETS)
             self._series[each] = Series(np.concatenate(numbers), np.concatenate([part.values for part in parts]))
+
+    def shelved(self, dataset: Dataset) -> list[int]:
+        places = self.places(dataset, range(len(dataset)))
+        return [index for index, place in enumerate(places) if place in self._shelved_places]
 
     def has(self, place: tuple[str, int]) -> bool:
         return place in self._pieces
@@ -124,10 +131,14 @@ class MomentDescriber(Describer):
     def _in_threads(self, pieces: Dataset, goes_on: Callable[[int], bool]) -> Iterator[Work]:
         """The networks and the cache stay in the caller's thread."""
         running: deque[Future[Work]] = deque()
+        stopped = False
         for index in range(len(pieces)):
-            if not goes_on(index):
-                break
-            running.append(self._pool.submit(measure, pieces, self._op, self._cached(pieces, index)))
+            gone = pieces.samples.is_gone(index)  # Such a piece costs no time, and is there only if it was kept.
+            if not gone and (stopped := stopped or not goes_on(index)):
+                continue
+            if len((work := self._cached(pieces, index)).series) < len(self._op.built) and gone:
+                continue
+            running.append(self._pool.submit(measure, pieces, self._op, work))
             if len(running) > self.workers:
                 yield running.popleft().result()
         yield from (future.result() for future in running)
@@ -146,7 +157,9 @@ class MomentDescriber(Describer):
     def _cached(self, pieces: Dataset, index: int) -> Work:
         work = Work(index, self._content_keys(pieces)(index))
         for each in self._op.built if work.key else ():
-            if stored := self.store.get(self._entry(work, each)):
+            if kept := self.earlier.get(each, work.key):
+                work.series[each] = kept
+            elif stored := self.store.get(self._entry(work, each)):
                 records = np.frombuffer(stored, _record(each))
                 work.series[each] = Series(records["number"], records["values"])
         return work
@@ -166,6 +179,14 @@ class MomentDescriber(Describer):
             work.series[each] = Series(records["number"], records["values"])
             self.store.put({self._entry(work, each): records.tobytes()} if work.key else {})
         return work.series
+
+    def _shelve_piece(self, place: tuple[str, int], work: Work) -> None:
+        if self.shelf.size + sum(series.values.nbytes for series in work.series.values()) > MOST_BYTES:
+            self.unshelved = True
+        elif work.key:
+            self._shelved_places.add(place)
+            for each, series in work.series.items():
+                self.shelf.put(each, work.key, series)
 
     def _entry(self, work: Work, each: OverTime) -> str:
         every = self._op.every if each in self._op.networks else 1

@@ -72,6 +72,10 @@ class Plan:
             descriptors if self._repeated or self._clock.spare(descriptors, all_samples=False) + self._grace > 0 else []
         )
 
+    def has_time_for(self, descriptors: Sequence[Descriptor]) -> bool:
+        """For all the samples that are still to be described."""
+        return self._clock.spare(descriptors) > 0
+
     def remember(self) -> None:
         """A refit finds its descriptors in the cache, and must not take the time that it saves for a larger budget."""
         gathering = self._gathering

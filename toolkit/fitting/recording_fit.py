@@ -2,6 +2,7 @@
 
 import logging
 import math
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -36,13 +37,14 @@ def learn_recordings(
     splits: tuple[Dataset, Dataset | None],
     describer: MomentDescriber,
     plan: MomentPlan | None = None,
+    deadline: float = math.inf,
 ) -> Learned:
-    """A `plan` chooses the descriptors. Without one they are the config's."""
+    """A `plan` chooses the descriptors. Without one they are the config's, and describing ends at the `deadline`."""
     (train, valid), classes = splits, len(target.class_names)
     if not all(split.samples.timelines() for split in splits if split):
         raise DataError("DescribeMoments is fitted on time ranges, and a split has none. For clips, use Describe.")
     known = Known.of(train, plan.first if plan else _listed_op(cfg, train), target)
-    op, valid = _describe(cfg, describer, known, valid, classes, plan)
+    op, valid = _describe(cfg, describer, known, valid, classes, plan, deadline)
     train, valid = replace(train, pipeline=Pipeline([op])), valid and replace(valid, pipeline=Pipeline([op]))
     check_unreadable(cfg, failures := describer.failures(train, range(len(train))), len(train), "train")
 
@@ -80,7 +82,13 @@ def _listed_op(cfg: Config, train: Dataset) -> DescribeMoments:
 
 
 def _describe(
-    cfg: Config, describer: MomentDescriber, known: Known, valid: Dataset | None, classes: int, plan: MomentPlan | None
+    cfg: Config,
+    describer: MomentDescriber,
+    known: Known,
+    valid: Dataset | None,
+    classes: int,
+    plan: MomentPlan | None,
+    deadline: float,
 ) -> tuple[DescribeMoments, Dataset | None]:
     """The op that was used, and the validation samples that there was time for."""
     op, (pieces, least) = known.op, known.pieces(classes, cfg.seed)
@@ -92,7 +100,7 @@ def _describe(
     log.info("Describing a moment every %g s by %s.", op.step, ", ".join(str(each.base) for each in op.built))
 
     def left() -> float:
-        return plan.seconds_left(len(known.numbers)) if plan else math.inf
+        return plan.seconds_left(len(known.numbers)) if plan else deadline - time.monotonic()
 
     for_training = left() * min(1 - _LEAST_VALIDATION_SHARE, seconds / (seconds + seconds_held_out)) if plan else 0
     describer.read(held_out, op, least_held_out, lambda: left() - for_training)

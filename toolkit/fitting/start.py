@@ -32,7 +32,9 @@ def start_fit(
 ) -> Result:
     """`budget` is in seconds from the moment `started`. With one, RecognizerKernels chooses its own descriptors."""
     target, by_kernels = read_target(cfg), cfg.MODEL.framework == "RecognizerKernels"
-    if not by_kernels:
+    updates = by_kernels and cfg.LINEAR_FIT.get("updates")
+    validate = "valid" in cfg.DATASET if updates else validate
+    if updates or not by_kernels:
         require_one_rank()
     train, valid = training_set(cfg, target), open_split(cfg, "valid", target) if validate else None
     if stages_of(cfg, "train") not in (None, stages_of(cfg, "valid")):
@@ -40,6 +42,8 @@ def start_fit(
     if weights:
         used = "are not used" if by_kernels else "give only the frozen networks"
         log.warning("LINEAR_FIT solves anew, so the weights of -w %s. To train them on, add -o LINEAR_FIT=null.", used)
+    if updates:
+        return _update(cfg, target, (train, valid), math.inf if budget is None else started + budget)
     data = survey(train, valid)
     log.info("Data: %s.", data.describe())
     choose_device()
@@ -98,11 +102,31 @@ def _fit_descriptors(
         learn = partial(learn_clips, cfg, target, splits, describer, planner)
     fit = partial(fit_kernels, cfg, target, train, describer, learn)
     if ranks.world_size() == 1:
-        return fit()
+        with closing(describer):
+            return fit()
     ranks.join()
     keys, describer.crew = ParallelKeys(**cfg.get("PARALLEL", {})), Crew(describer, splits)
     with closing(describer), watchdog.watched(keys.step_timeout, keys.first_step_timeout):
         return describer.crew.run(fit)
+
+
+def _update(cfg: Config, target: Target, new: tuple[Dataset, Dataset | None], deadline: float) -> Result:
+    from toolkit.fitting.describer import Describer
+    from toolkit.fitting.kernel_fit import fit_kernels, learn_clips, listed, takes_stills
+    from toolkit.fitting.pieces import MomentDescriber
+    from toolkit.fitting.recording_fit import learn_recordings
+    from toolkit.fitting.update import Update
+
+    update, train = Update(cfg, target, new), new[0]
+    choose_device()
+    own = build_descriptors(cfg.MODEL.backbone.descriptors, "MODEL.backbone.descriptors")
+    describer = MomentDescriber(cfg) if train.pipeline.by_moment else Describer(cfg, takes_stills(train))
+    with closing(describer):
+        update.merge(describer, own + listed(cfg, "also_try"), deadline)
+        learn = partial(learn_clips, update.cfg, target, update.splits, describer)
+        if isinstance(describer, MomentDescriber):
+            learn = partial(learn_recordings, update.cfg, target, update.splits, describer, deadline=deadline)
+        return fit_kernels(update.cfg, target, update.splits[0], describer, learn, update)
 
 
 def training_set(cfg: Config, target: Target, mirrored: bool = False) -> Dataset:

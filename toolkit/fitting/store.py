@@ -8,7 +8,7 @@ import sqlite3
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -82,14 +82,20 @@ class ContentKeys:
     """A sample's key follows its bytes, so it outlasts renaming and relabelling. Threads may share one."""
 
     def __init__(self, samples: Samples) -> None:
-        self._samples, self._of_path = samples, cache(_digest_of_path)
+        self._samples = samples
 
     def __call__(self, index: int) -> str | None:
+        digest = self.of_file(index)
+        return digest and digest_of(digest, self._samples.time_range(index))
+
+    def of_file(self, index: int) -> str | None:
         """None for a sample that cannot be read, or that a dataset has opened itself."""
+        if digest := self._samples.reader.digest(int(self._samples.rows[index])):
+            return digest
         try:
             content = self._samples.load(index)
             if isinstance(content, str | os.PathLike):
-                digest = self._of_path(os.fspath(content))
+                digest = _digest_of_path(os.fspath(content))
             elif isinstance(content, np.ndarray):
                 digest = digest_of(content.shape, content.dtype, content.tobytes())
             elif isinstance(content, bytes):
@@ -98,7 +104,7 @@ class ContentKeys:
                 return None
         except Exception:  # Reading the sample meets the same fault, and reports it with the path.
             return None
-        return digest_of(digest, self._samples.time_range(index))
+        return digest
 
 
 def descriptor_key(descriptor: Descriptor) -> str:
@@ -134,4 +140,11 @@ def _digest_of_path(path: str) -> str:
     if os.path.isdir(path):  # The names of a folder's frames give their order.
         files: Sequence[Path] = sorted(file for file in Path(path).iterdir() if file.is_file())
         return digest_of(*((file.name, _digest_of_path(str(file))) for file in files))
+    status = os.stat(path)
+    return _digest_of_file(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=2**18)
+def _digest_of_file(path: str, version: object) -> str:
+    """A fit asks several times."""
     return sha256_of(path)

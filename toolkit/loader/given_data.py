@@ -72,6 +72,7 @@ def with_data(
         trained=trained_on is not None,
         known_root=known_root,
         comparing=comparing,
+        updating=training and bool((cfg.get("LINEAR_FIT") or {}).get("updates")),
         listed_classes=(cfg.DATASET.get("class_names") or listed_names(cfg.DATASET)) if has_tables else (),
     )
     if gaps and not splits.has_ranges:

@@ -194,7 +194,7 @@ def _points(history: History, key: str) -> list[tuple[int, float]]:
 def examples_part(gallery: Gallery, seed: int, count: int = _EXAMPLES, title: str = "Some training samples") -> Markup:
     labels = np.asarray(gallery.dataset.labels)
     names = Target.of(gallery.dataset.class_names, len(class_counts(labels))).class_names
-    order = np.random.default_rng(seed).permutation(len(labels))
+    order = np.random.default_rng(seed).permutation(gallery.dataset.samples.present())
     _, one_per_class = np.unique(strata(labels)[order], return_index=True)
     chosen = list(dict.fromkeys([*order[np.sort(one_per_class)], *order[:count]]))[:count]
     ids = {int(at): np.flatnonzero(labels[at]) if labels.ndim == 2 else [labels[at]] for at in chosen}

@@ -42,7 +42,7 @@ class Gallery:
     @cached_property
     def folder(self) -> str:
         """What the paths of all samples start with, up to a separator."""
-        paths = [str(self.dataset.path(index)) for index in range(len(self.dataset))]
+        paths = [str(self.dataset.path(index)) for index in self.dataset.samples.present().tolist()]
         shared = os.path.commonprefix(paths)  # noqa: RUF071  (commonpath refuses relative paths beside absolute ones)
         return shared[: shared.rfind(os.sep) + 1]
 
@@ -78,11 +78,14 @@ class Gallery:
             images = list(pool.map(strip, captions))
         figures = []
         for (index, caption), image in zip(captions.items(), images, strict=True):
-            shown = jpeg(image, str(self.dataset.path(index))) if image else note("It cannot be read.")
+            shown = jpeg(image, str(self.dataset.path(index))) if image else note(self._why_not_shown(index))
             figures.append(tag("figure", shown, tag("figcaption", caption, tag("small", self.name(index)))))
         stills = all(image.height == _STILL_HEIGHT for image in images if image)
         where = [note(f"The files are in {self.folder}")] if self.folder else []
         return tag("div", tag("div", *figures, class_="strips stills" if stills else "strips"), *where)
+
+    def _why_not_shown(self, index: int) -> str:
+        return "Only its descriptors were kept." if self.dataset.samples.is_gone(index) else "It cannot be read."
 
     def _inputs(self, index: int) -> Sequence[np.ndarray]:
         views = self.dataset.clip(index).pixels

@@ -30,11 +30,12 @@ from toolkit.runtime.signals import StopRequest, handling_stop_signals
 
 log = logging.getLogger(__name__)
 
-_HISTORY, ANSWERS = "metrics.jsonl", "validation.npz"
+_HISTORY, ANSWERS, KEPT = "metrics.jsonl", "validation.npz", "descriptors.kept"
 # Narrow patterns, because a user's own files may share these folders.
 _RESULTS = (
     "report.html",
     SUMMARY,
+    KEPT,
     *TEST_RESULTS,
     *COMPARISON_RESULTS,
     ANSWERS,
@@ -82,6 +83,8 @@ class RunFolder:
         """Write config.yaml. `pretrained:` follows weights that were moved aside, so that it repeats the run."""
         network = with_values(description.config.MODEL, "pretrained", self._follow)
         config = Description.of_run(description.config, description.target, {"MODEL": network}).config
+        if updated := (config.get("LINEAR_FIT") or {}).get("updates"):
+            config.LINEAR_FIT.updates = self.relocated(updated)
         self.description = replace(description, config=config)
         write_config(config, self.work / CONFIG)
 

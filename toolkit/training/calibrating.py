@@ -6,7 +6,7 @@ import numpy as np
 
 from toolkit.errors import DataError
 from toolkit.loader.dataset import Dataset
-from toolkit.runs.calibration import Calibration, EventSettings, Familiarity
+from toolkit.runs.calibration import Calibration, EventSettings
 from toolkit.runs.folder import RunFolder
 from toolkit.training.familiarising import familiarity_of
 
@@ -18,18 +18,29 @@ def calibrate(
     train: Dataset,
     events: EventSettings | None = None,
     valid: Dataset | None = None,
-    earlier: Familiarity | None = None,
+    earlier: Calibration | None = None,
 ) -> None:
-    """`earlier` is the record of the model that this one updates, whose footage stays familiar."""
+    """`earlier` is that of the model which this one updates. It stands in for the samples whose files are gone."""
+    target, data, seconds = folder.description.target, folder.description.config.DATASET, None
+    if earlier:
+        count, train, valid = len(train), _present(train), valid and _present(valid)
+        seconds = earlier.clip_seconds if 2 * len(train) <= count else None
+        if earlier.events and not events:
+            events = earlier.events.model_copy(update={"alarms": target.alarms or earlier.events.alarms})
+    known = earlier.familiarity if earlier else None
     folder.keep_calibration(
         Calibration(
-            clip_seconds=clip_seconds(train),
+            clip_seconds=seconds or clip_seconds(train),
             events=events,
-            thresholds=folder.description.target.thresholds,
-            alarms=folder.description.target.alarms,
-            familiarity=familiarity_of(train, valid, earlier, folder.description.config.DATASET),
+            thresholds=target.thresholds,
+            alarms=target.alarms,
+            familiarity=familiarity_of(train, valid, known, data) if train else known,
         )
     )
+
+
+def _present(split: Dataset) -> Dataset:
+    return split.take(split.samples.present())
 
 
 def clip_seconds(train: Dataset) -> float | None:

@@ -28,7 +28,7 @@ def fingerprints(reader: Reader, rows: Iterable[int]) -> list[str]:
     for row in rows:
         watchdog.beat()
         try:
-            found.append(_of_content(reader.load(int(row))))
+            found.append(reader.fingerprint(int(row)) or _of_content(reader.load(int(row))))
         except Exception:  # Reading the sample meets the same fault, and reports it with the path.
             found.append("")
     return found

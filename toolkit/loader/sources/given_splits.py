@@ -9,10 +9,9 @@ from typing import Any
 
 from toolkit.errors import DataError, UnknownClass, suggest
 from toolkit.loader.sources.class_folders import FolderDataset
-from toolkit.loader.sources.fingerprints import revealed
 from toolkit.loader.sources.given_readers import needs_background, open_splits
 from toolkit.loader.sources.groups import groups_of, point_out_groups
-from toolkit.loader.sources.held_out import hold_out, hold_out_groups, joined
+from toolkit.loader.sources.held_out import followed, hold_out, hold_out_groups, joined
 from toolkit.loader.sources.labels import are_names, in_class_order
 from toolkit.loader.sources.layout import Section, place_of
 from toolkit.loader.sources.left_out import say_once
@@ -42,6 +41,8 @@ class GivenSplits:
     known_root: str | None = None
     listed_classes: Sequence[str] = ()
     comparing: bool = False
+    updating: bool = False
+    """An update adds to the known classes, and draws its own held-out samples."""
 
     def sources(self) -> dict[str, Section]:
         """A DATASET section for each split."""
@@ -63,7 +64,11 @@ class GivenSplits:
             first = next(iter(self._readers))
             owner = str(place_of(self.found[first]))
             own = in_class_order([*self._readers[first].single_labels(), *self._background])
-            names = names if set(map(canonical, names)) == set(own) else own
+            known = set(map(canonical, names))
+            if self.updating:
+                names += [name for name in own if name not in known]
+            elif known != set(own):
+                names = own
         if not self.training and not self.known_classes:
             say_once(
                 f"No class names are stored, so ids follow the sorted classes of {owner}. "
@@ -105,10 +110,10 @@ class GivenSplits:
     @cached_property
     def held_out(self) -> list[str] | None:
         """The training samples that stand in for a validation set."""
-        if "train" not in self._readers or "valid" in self._readers:
+        if "train" not in self._readers or "valid" in self._readers or self.updating:
             return None
-        self.known_held_out = revealed(self._readers["train"], self.known_held_out)
-        if not set(map(canonical, self.known_held_out)).isdisjoint(self._keys):
+        self.known_held_out = followed(self._readers["train"], self.known_held_out, self._keys)
+        if not set(self.known_held_out).isdisjoint(self._keys):
             return self._carried_over()
         tested = not self.training and "test" not in self._readers
         if tested and self.known_held_out and self._was_trained_on(self.found["train"]):
@@ -145,7 +150,7 @@ class GivenSplits:
                 f"{place_of(self.found['train'])} has file names in common with {self.known_root}, so it counts as a "
                 f"copy, and the same samples are held out. To test on all of it, {rename}."
             )
-        kept = list(map(canonical, self.known_held_out))
+        kept = list(self.known_held_out)
         if not self.training:
             return kept
         labels = strata(self._readers["train"])

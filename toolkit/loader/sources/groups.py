@@ -32,7 +32,7 @@ def groups_of(reader: Reader, pattern: str | None) -> Sequence[str] | None:
     if reader.groups:
         say_once(f"The table's group column is not used, since the pattern '{pattern}' is given.")
     regex = re.compile(canonical(pattern))
-    groups = [_group(regex, canonical(reader.key(row))) for row in rows]
+    groups = [group_in(regex, canonical(reader.key(row))) for row in rows]
     if "" in groups:
         raise DataError(
             f"{reader.path(groups.index(''))}: the group pattern '{pattern}' finds nothing in its name or its path. "
@@ -51,7 +51,7 @@ def point_out_groups(keys: Sequence[str], held_out: Collection[str]) -> None:
     """Warn if the names suggest sources that a split, drawn file by file, has put on both sides."""
     for pattern in _USUAL_PATTERNS:
         regex = re.compile(pattern)
-        if not _group(regex, keys[0]) or not all(groups := [_group(regex, key) for key in keys]):
+        if not group_in(regex, keys[0]) or not all(groups := [group_in(regex, key) for key in keys]):
             continue
         trained = {group: key for key, group in zip(keys, groups, strict=True) if key not in held_out}
         pairs = ((key, group) for key, group in zip(keys, groups, strict=True) if key in held_out and group in trained)
@@ -63,6 +63,6 @@ def point_out_groups(keys: Sequence[str], held_out: Collection[str]) -> None:
             return
 
 
-def _group(regex: re.Pattern[str], key: str) -> str:
+def group_in(regex: re.Pattern[str], key: str) -> str:
     match = regex.search(posixpath.basename(key)) or regex.search(key)
     return next(filter(None, match.groups()), "" if regex.groups else match[0]) if match else ""

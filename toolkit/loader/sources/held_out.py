@@ -3,13 +3,14 @@
 import os
 import warnings
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from toolkit.errors import DataError
 from toolkit.loader.seeds import Purpose, generator
+from toolkit.loader.sources.class_folders import FolderDataset
 from toolkit.loader.sources.fingerprints import revealed
 from toolkit.loader.sources.left_out import LeftOut, say_once
 from toolkit.loader.sources.names import canonical
@@ -17,6 +18,7 @@ from toolkit.loader.sources.samples import Reader
 
 HELD_OUT_SHARE = 0.2
 MOST_HELD_OUT = 5000  # Their paths are stored in the config.
+_MOSTLY_DISTINCT = 0.9
 _MOST_PAIRS_BALANCED = 10**6  # Balancing needs a table of groups by classes. With so many groups, chance does as well.
 
 
@@ -57,6 +59,18 @@ def hold_out_groups(keys: Sequence[str], labels: Sequence[str], groups: Sequence
     return list(dict.fromkeys(keys[row] for row in best.tolist()))
 
 
+def followed(reader: Reader, held_out: Collection[str], keys: Sequence[str]) -> list[str]:
+    """Where the held-out files are now. A name tells of a move to another class, unless the classes share names."""
+    held_out, present = list(map(canonical, revealed(reader, held_out))), set(keys)
+    if present.issuperset(held_out) or not isinstance(reader, FolderDataset):
+        return held_out
+    counts = Counter(names := [key.partition("/")[2] for key in keys])
+    if len(counts) < _MOSTLY_DISTINCT * len(keys):
+        return held_out
+    places = {name: key for name, key in zip(names, keys, strict=True) if counts[name] == 1}
+    return [key if key in present else places.get(key.partition("/")[2], key) for key in held_out]
+
+
 def joined(keys: Sequence[str], groups: Sequence[str]) -> np.ndarray:
     """A number for each sample's group. Groups that appear in one recording share theirs."""
     from scipy.sparse import coo_array
@@ -72,7 +86,7 @@ def rows_of_part(reader: Reader, held_out: Collection[str], place: object) -> tu
     if reader.part == "all":
         return np.arange(len(reader.labels)), list(reader.left_out)
     keys = [reader.key(row) for row in range(len(reader.labels))]
-    wanted = set(map(canonical, revealed(reader, held_out)))
+    wanted = set(followed(reader, held_out, keys))
     held = np.array([key in wanted for key in keys])
     if reader.part == "rest":
         groups = reader.groups or keys

@@ -65,6 +65,18 @@ class Reader:
         """Where its label is written."""
         return self.path(index)
 
+    def digest(self, index: int) -> str | None:
+        """That of its content, where it is known without reading it."""
+        return None
+
+    def fingerprint(self, index: int) -> str | None:
+        """The same for the shorter fingerprint that models store."""
+        return None
+
+    def is_gone(self, index: int) -> bool:
+        """Whether only its descriptors are left, as of the old samples in an update."""
+        return False
+
     def labels_of(self, label: Any) -> list[Any]:
         return parts(label) if self.joins_labels else [label]
 
@@ -131,6 +143,13 @@ class Samples:
 
     def load(self, index: int) -> Content:
         return self.reader.load(int(self.rows[index]))
+
+    def is_gone(self, index: int) -> bool:
+        return self.reader.is_gone(int(self.rows[index]))
+
+    def present(self) -> np.ndarray:
+        """The samples that are not gone."""
+        return np.flatnonzero([not self.reader.is_gone(row) for row in self.rows.tolist()])
 
     def time_range(self, index: int) -> tuple[float, float] | None:
         """The start and end in seconds, if the sample is only a part of its source."""
