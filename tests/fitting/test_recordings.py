@@ -20,7 +20,7 @@ from toolkit.modeling.weights.files import read_arrays
 from toolkit.target import BACKGROUND
 
 from support.deployed import needs_converter
-from support.fitted import FPS, FRAMES, write_set
+from support.fitted import FPS, FRAMES, write_recordings, write_set
 from support.media import moving_frames, write_video
 
 
