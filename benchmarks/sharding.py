@@ -1,7 +1,7 @@
 """The memory of each rank under data parallelism, sharding and a pipeline, while a recipe trains on noise.
 
-Each row is a job of its own, so that its peaks are its own. They are resident memory on CPUs, and on GPUs what Paddle
-has allocated on the card.
+Every block of a transformer is trained. Each row is a job of its own, so that its peaks are its own. They are resident
+memory on CPUs, and on GPUs what Paddle has allocated on the card.
 """
 
 import argparse
@@ -40,6 +40,8 @@ def run_rank(recipe: str, overrides: list[str], folder: str) -> None:
 
     cfg = get_config(recipe, [f"output_dir={folder}/run", "epochs=1", "MODEL.backbone.pretrained=null", *overrides])
     cfg.DATASET.train = {"format": "SyntheticDataset", "samples": STEPS * cfg.DATASET.batch_size * ranks.world_size()}
+    if "frozen_blocks" in cfg.MODEL.backbone:
+        cfg.MODEL.backbone.frozen_blocks = 0
     figures, snapshot = {}, Learner.snapshot
 
     def after_the_last_step(learner: Learner) -> object:
@@ -74,7 +76,7 @@ def run_job(count: int, recipe: str, overrides: list[str]) -> list[dict[str, flo
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("-c", "--config", default="image/vit_b16")
+    parser.add_argument("-c", "--config", default="image/dinov2_small")
     parser.add_argument("-o", "--override", action="append", default=["DATASET.batch_size=2", "log_level=ERROR"])
     parser.add_argument("--ranks", type=int, nargs="+", default=[2])
     parser.add_argument("--rank_in", help=argparse.SUPPRESS)

@@ -1,4 +1,4 @@
-"""Fleet's pipeline on CPUs. Seen in Paddle 3.3.
+"""Fleet's pipeline on CPUs. For Paddle 3.2.2 to 3.3.
 
 `PipelineLayer` reads a device number that only GPUs have. And gloo matches a send to a receive by how many calls each
 rank has made in the group. A middle stage makes twice as many as its neighbours, so from 3 stages on they would wait

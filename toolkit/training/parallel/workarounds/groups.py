@@ -1,4 +1,4 @@
-"""Starting fleet on CPUs, and more than once. Seen in Paddle 3.3.
+"""Starting fleet on CPUs, and more than once. For Paddle 3.2.2 to 3.3.
 
 Every gloo group writes its members' addresses under the same keys of one store, so a rank may read those of an earlier
 group: from 3 ranks on, `fleet.init` fails at random with "Connection refused". Our groups all span the whole job, so

@@ -1,4 +1,4 @@
-"""The step of fleet's sharded optimizer, taken apart. Seen in Paddle 3.3.
+"""The step of fleet's sharded optimizer, taken apart. For Paddle 3.2.2 to 3.3.
 
 Its `step` refuses a parameter with a regularizer of its own, which is how most recipes exempt weights from decay,
 although the optimizer inside handles them. It also gives an unused parameter a gradient of zero, and so decays it. So

@@ -1,4 +1,4 @@
-"""`dist.to_static` on CPUs, and beside an eager model. Seen in Paddle 3.3.
+"""`dist.to_static` on CPUs, and beside an eager model. For Paddle 3.2.2 to 3.3.
 
 On CPUs it tries to connect the ranks through NCCL, and fails with "No CUDA device found". Its operators can use gloo
 instead, through the connection that an eager `reshard` makes.
