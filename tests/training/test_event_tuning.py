@@ -168,6 +168,18 @@ def test_a_test_scores_the_events_that_predicting_gives(run, capsys):
     assert page.count('class="recording"') == 2 and "<green>" not in page and "could not be drawn" not in page
 
 
+def test_a_range_in_a_frozen_picture_is_missed_as_it_is_by_predicting(run, tmp_path, caplog):
+    frames = np.random.default_rng(0).integers(90, 130, (80, 32, 32, 3), np.uint8)
+    frames[5:50, ..., 0] += 120
+    frames[5:50] = frames[5]
+    frames[60:70, ..., 1] += 120
+    video = write_video(tmp_path / "stuck.mp4", frames, fps=5)
+    (table := tmp_path / "stuck.csv").write_text("video,start,end,label\nstuck.mp4,1,10,red\nstuck.mp4,12,14,<green>")
+    assert [event["name"] for event in Predictor(run.weights).events(video)] == ["<green>"]
+    classes = metrics_of_test(SimpleNamespace(folder=tmp_path, data=table), run.weights)["events"]["per_class"]
+    assert (classes["red"]["events"], classes["<green>"]["matched"]) == (0, 1) and "blank or frozen" in caplog.text
+
+
 @pytest.mark.slow
 def test_several_labels_give_events_that_overlap(tmp_path):
     rng = np.random.default_rng(0)

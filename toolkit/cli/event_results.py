@@ -8,7 +8,7 @@ def event_lines(figures: Mapping[str, Any], title: str) -> list[str]:
     events = figures["events"]
     lines = [f"{title} ({events['recordings']} recording(s), {events['hours']:.3g} hours):"]
     if used := sorted({row["threshold"] for row in events["per_class"].values()} - {None}):
-        lines.append(f"  threshold {used[0]:g}" + f" to {used[-1]:g}, by class" * (len(used) > 1))
+        lines.append(f"  threshold {used[0]:.4g}" + f" to {used[-1]:.4g}, by class" * (len(used) > 1))
     if events["ranges"]:
         lines += [
             f"  time_accuracy {figures['time_accuracy']:.4f} (the share of the labelled time that is right)",

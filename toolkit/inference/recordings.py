@@ -11,17 +11,19 @@ from tqdm import tqdm
 
 from toolkit.config.node import Config
 from toolkit.errors import DataError
+from toolkit.inference.dead_time import Checked, Stretch, outside
 from toolkit.inference.engine import Engine
 from toolkit.inference.evaluate import Evaluation, evaluate_batches
 from toolkit.inference.event_metrics import event_figures
 from toolkit.inference.event_rules import Rule
 from toolkit.inference.events import Event, Scored, with_events
-from toolkit.inference.opening import as_stream
+from toolkit.inference.opening import RecordStream, as_stream
 from toolkit.inference.watcher import Watcher
 from toolkit.loader.batch import Batch, Failure
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.media.excerpt import SLACK
 from toolkit.loader.pipeline.inputs import Arrays, Inputs
+from toolkit.loader.sources.left_out import some
 from toolkit.loader.sources.samples import Samples
 from toolkit.loader.sources.timelines import Timeline
 from toolkit.runs.calibration import EventSettings
@@ -37,6 +39,11 @@ _MOMENTS_AT_ONCE = 64  # Nobody waits for an alarm here.
 class Watched(NamedTuple):
     timeline: Timeline
     windows: list[Scored]
+    dead: Sequence[Stretch] = ()
+
+    def working(self) -> "Watched":
+        """With only the windows that can make an event."""
+        return Watched(self.timeline, list(outside(self.windows, self.dead)))
 
 
 class EventEvaluation(NamedTuple):
@@ -53,19 +60,24 @@ def watch_recordings(watcher: Watcher, samples: Samples, settings: EventSettings
     assert samples.recordings
     timelines, rows = samples.recordings
     watcher = replace(watcher, engine=replace(watcher.engine, moments_at_once=_MOMENTS_AT_ONCE))
-    own: dict[int, list[Scored]] = {place: [] for place in _own_share(len(timelines))}
+    own: dict[int, tuple[list[Scored], list[Stretch]]] = {place: ([], []) for place in _own_share(len(timelines))}
     for place in tqdm(own, desc="recordings", leave=False, disable=True if ranks.rank() else None):
+        windows, dead = own[place]
         try:
             content = samples.reader.load(int(rows[place]))
             assert not isinstance(content, bytes), "only images come as bytes"
             with as_stream(content, None, watcher.preprocessing) as stream:
-                for window in watcher.scores(stream, settings.window, settings.step):
+                checked = stream if isinstance(stream, RecordStream) else Checked(stream, dead)
+                for window in watcher.scores(checked, settings.window, settings.step):
                     watchdog.beat()
-                    own[place].append(window)
+                    windows.append(window)
         except DataError as error:
             log.warning("The ranges in what cannot be read of a recording count as missed: %s", printable(error))
-    windows = {place: found for part in ranks.gather(own) for place, found in part.items()}
-    return [Watched(timeline, windows[place]) for place, timeline in enumerate(timelines)]
+    found = {place: each for part in ranks.gather(own) for place, each in part.items()}
+    watched = [Watched(timeline, *found[place]) for place, timeline in enumerate(timelines)]
+    if paths := [each.timeline.path for each in watched if each.dead]:
+        log.warning("No event is found while a picture is blank or frozen, as in %s.", printable(some(paths)))
+    return watched
 
 
 class _Known:
@@ -102,6 +114,8 @@ def _own_share(count: int) -> range:
 
 def evaluate_events(watched: Sequence[Watched], rule: Rule) -> EventEvaluation:
     timelines = [each.timeline for each in watched]
-    found = [[item for item in with_events(each.windows, rule) if isinstance(item, Event)] for each in watched]
+    found = [
+        [item for item in with_events(each.working().windows, rule) if isinstance(item, Event)] for each in watched
+    ]
     ended = [[event for event in events if event.ended] for events in found]
     return EventEvaluation(timelines, ended, event_figures(timelines, found, rule), rule)

@@ -12,7 +12,7 @@ from toolkit.inference.event_metrics import Truth, total
 from toolkit.inference.events import Event
 from toolkit.inference.recordings import EventEvaluation
 from toolkit.loader.sources.timelines import Span, Timeline
-from toolkit.report.page import Markup, Part, bar, counted, section, table, tag, tile
+from toolkit.report.page import Markup, Part, bar, counted, section, table, tag, tile, two_lines
 
 _OPEN, _MOST_RECORDINGS, _MOST_BARS = 6, 100, 30_000
 _COLOURS = ("#2f6fde", "#e8871e", "#1b9e77", "#d6336c", "#7950f2", "#8c6d31", "#22b8cf", "#c0ca33", "#343a40")
@@ -56,13 +56,14 @@ def _tiles(figures: Mapping[str, Any]) -> Markup:
 def _classes_part(figures: Mapping[str, Any], basis: str) -> Markup:
     rows = [
         [
-            *(name, *(bar(row[key]) if row["ranges"] else tag("small", "not scored") for key in ("f1", "recall"))),
-            *(f"{row['false_alarms']:,}", f"{row['ranges']:,}", _shown(row["threshold"], "{:g}")),
+            name if row["threshold"] is None else two_lines(name, f"threshold {row['threshold']:.4g}"),
+            *(bar(row[key]) if row["ranges"] else tag("small", "not scored") for key in ("f1", "recall")),
+            *(f"{row['false_alarms']:,}", f"{row['ranges']:,}"),
         ]
         for name, row in sorted(figures["events"]["per_class"].items(), key=lambda entry: entry[1]["f1"] or 0)
     ]
     text = f"{basis}Weakest first. Recall is the share of a class's ranges that raised an alarm."
-    return section("Events", text, table(["Class", "F1", "Recall", "False alarms", "Ranges", "Threshold"], rows))
+    return section("Events", text, table(["Class", "F1", "Recall", "False alarms", "Ranges"], rows))
 
 
 def _timelines_part(found: EventEvaluation) -> Markup:

@@ -81,7 +81,7 @@ def tune_on_spared(cfg: Config, train: Dataset, spared: Samples, engine_for: Cal
     preprocessing = Preprocessing(cfg)
     engine = engine_for(preprocessing.pipeline)
     watched = watch_recordings(Watcher(preprocessing, engine), spared, _from_ranges(train))
-    return tune(cfg, engine.target, train, watched)
+    return tune(cfg, engine.target, train, [each.working() for each in watched])
 
 
 def tune_out_of_fold(cfg: Config, target: Target, train: Dataset, scored: OutOfFold) -> Tuned:
