@@ -21,7 +21,6 @@ COMMANDS = "".join(re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)).splitlines()
 SMALLER = {
     "-c quickstart": "-c quickstart -o DATASET.train.samples=24 -o DATASET.valid.samples=8 -o DATASET.test.samples=8",
     "--budget 1": "--budget 0.1",
-    "--budget 2": "--budget 0.1",
 }
 
 
@@ -61,6 +60,7 @@ def test_the_tutorial_leads_from_a_folder_to_a_served_model_and_a_hand_over(tmp_
         program, *words = words_of(line)
         assert main(words) == 0 if program == "reelkit" else run(line) == ""
     said = capsys.readouterr().out
+    assert json.loads(Path("output/my_clips/summary.json").read_text())["samples"]["used"] > 20 + 8
     assert said.count("Both were scored on 8 samples") == 2 and "Private: yes" in said
     assert not any(b"my_clips" in file.read_bytes() for file in Path("handed_over").iterdir())
     for path in re.findall(r"`(output/\S+)`", PAGE):

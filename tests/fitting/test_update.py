@@ -7,13 +7,15 @@ from PIL import Image
 
 from toolkit import ConfigError, DataError, Predictor, WeightsError, export, fit, get_config, test_model, train_model
 from toolkit.cli import main
-from toolkit.fitting import clock, keeping
+from toolkit.fitting import clock, keeping, update
 from toolkit.fitting.kept import read_contents
+from toolkit.loader.given_data import with_data
 from toolkit.modeling.weights.files import amend_metadata, read_arrays, read_metadata, write_weights
 from toolkit.runs.description import Description
 from toolkit.runs.folder import KEPT
 
 from support.fitted import write_discs, write_set
+from support.poses import ACTIONS, acted, write_actions
 
 COLOURS = {"red": (150, 0, 0), "blue": (0, 0, 150), "green": (0, 150, 0), "amber": (150, 150, 0)}
 NO_CACHE = "DATASET.cache=false"
@@ -171,10 +173,6 @@ def test_bad_input_leaves_the_model_in_service(own, tmp_path):
 def test_a_model_without_its_own_descriptors_says_so(own, tmp_path):
     new, file = pictures(tmp_path / "new", ["green"], [0]), own / KEPT
     whole, arrays, stored = file.read_bytes(), read_arrays(file), read_metadata(file)
-    exported = export(own)
-    assert KEPT not in [each.name for each in exported.rglob("*")]
-    with pytest.raises(WeightsError, match="is an export"):
-        fit(new, weights=exported)
     sample = stored["samples"][0]
     for spoil, words in (
         (file.unlink, "no descriptors.kept beside"),
@@ -191,6 +189,14 @@ def test_a_model_without_its_own_descriptors_says_so(own, tmp_path):
         spoil()
         with pytest.raises(WeightsError, match=words):
             fit(new, weights=own)
+
+
+@pytest.mark.slow
+def test_an_export_leaves_them_out_and_says_so(own, tmp_path):
+    exported = export(own)
+    assert KEPT not in [each.name for each in exported.rglob("*")]
+    with pytest.raises(WeightsError, match="is an export"):
+        fit(pictures(tmp_path / "new", ["green"], [0]), weights=exported)
 
 
 def test_the_file_is_bounded_and_keeps_every_class_on_both_sides(tmp_path, monkeypatch, caplog):
@@ -237,3 +243,38 @@ def test_recordings_keep_their_moments_and_tune_the_events_again(tmp_path):
     assert "left" in [event["name"] for event in Predictor(result.weights).events("new/9.mp4")]
     with pytest.raises(DataError, match="table of time ranges"):
         fit(write_discs(tmp_path / "clips", [0], each=1), weights=result.weights)
+
+
+def test_skeletons_keep_their_jittered_copies(tmp_path):
+    data = write_actions(tmp_path / "old", train=3, valid=1)
+    (tmp_path / "new").mkdir()
+    (data / "train/kick").rename("new/kick")
+    shutil.rmtree(data / "val/kick")
+    first = fit(data, overrides=[NO_CACHE, "LINEAR_FIT.copies=1"])
+    shutil.rmtree(data)
+    result = fit("new", 1, weights=first.weights, overrides=[NO_CACHE])
+    model = Predictor(result.weights)
+    assert [model.predict(acted(action, 50))[0]["name"] for action in ACTIONS] == list(ACTIONS)
+    helped = get_config(first.config).MODEL.backbone.landmarks > 6
+    assert get_config(result.config).LINEAR_FIT.copies == helped
+
+
+@pytest.mark.slow
+def test_a_network_comes_from_the_old_weights(tmp_path):
+    """Its weights are random, so no other copy of it gives the same numbers."""
+    network = "[{name: ResNetFeatures, size: 32, depth: 18}]"
+    changes = [f"MODEL.backbone.descriptors={network}", NO_CACHE, "output_dir=first"]
+    first = train_model(
+        with_data(get_config("auto/image_descriptors", changes), pictures(tmp_path / "old", ["red", "blue"], range(5)))
+    )
+    result = fit(pictures(tmp_path / "new", ["green"], range(4)), weights=first.weights)
+    assert says(result.weights, tmp_path, ["red", "blue", "green"]) == ["red", "blue", "green"]
+    before, after = read_arrays(first.weights), read_arrays(result.weights)
+    names = [name for name in before if ".networks." in name]
+    assert names and all(np.array_equal(before[name], after[name]) for name in names)
+
+
+def test_a_budget_leaves_out_new_samples_and_never_old_ones(old, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(update, "CLOSING_SECONDS", 0)
+    result = fit(pictures(tmp_path / "new", ["green"], range(8)), 1e-5, weights=old.weights, overrides=[NO_CACHE])
+    assert result.samples == {"found": 28, "used": 22} and "only 2 of the 8 new samples" in caplog.text

@@ -67,6 +67,7 @@ class TrainingKeys(Section):
     epoch_size: PositiveInt | None = None
     to_static: bool = False
     tensorboard: bool = False
+    frozen_statistics: bool | None = None
     max_nonfinite_steps: PositiveInt = 10
     GRADIENT_ACCUMULATION: AccumulationKeys | None = None
     PRECISEBN: PreciseBatchNormKeys | None = None

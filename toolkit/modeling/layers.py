@@ -105,6 +105,10 @@ def freeze(layer: nn.Layer) -> None:
     """Fix a layer's weights, and make its BatchNorms use their stored statistics in training too."""
     for parameter in layer.parameters():
         parameter.trainable = False
+    freeze_statistics(layer)
+
+
+def freeze_statistics(layer: nn.Layer) -> None:
     for sublayer in layer.sublayers(include_self=True):
         if "_use_global_stats" in vars(sublayer):
             sublayer._use_global_stats = True

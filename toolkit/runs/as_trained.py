@@ -12,12 +12,17 @@ from toolkit.runs.exports import describe
 
 
 def as_trained(cfg: Config, weights: Location | None, resume: bool = False) -> Config:
-    """`cfg` with the sampling and the privacy of `weights`, or under `resume` of the run in its output folder."""
+    """`cfg` with the sampling, privacy and BatchNorm mode of `weights`, or under `resume` of the run in its folder."""
     if (stored := _stored(cfg, weights, resume)) is None:
         return cfg
     if stored.get("private") and "private" not in cfg:
         cfg = cfg.copy()
         cfg.private = True
+    # A last layer that was solved for fits only the features that BatchNorm's stored statistics give.
+    is_solved = "LINEAR_FIT" in stored or stored.get("frozen_statistics")
+    if is_solved and "LINEAR_FIT" not in cfg and "frozen_statistics" not in cfg:
+        cfg = cfg.copy()
+        cfg.frozen_statistics = True
     return sampling_as_in(cfg, stored) if uses_pyav(cfg) else cfg
 
 

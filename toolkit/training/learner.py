@@ -13,6 +13,7 @@ from toolkit.errors import ConfigError
 from toolkit.loader.batch import Batch
 from toolkit.modeling.build import build_model
 from toolkit.modeling.contract import Classifier
+from toolkit.modeling.layers import freeze_statistics
 from toolkit.modeling.weights.load import load_weights, state_arrays
 from toolkit.modeling.weights.state import assign
 from toolkit.runs.checkpoints import TrainingState
@@ -57,6 +58,8 @@ def starting_model(cfg: Config, options: Options, frames: int, resuming: bool) -
         raise ConfigError("--multigrid changes the clip's shape, and this model has weights for one shape only.")
     if options.weights and not resuming:
         load_weights(model, options.weights, replace_classifier=True)
+    if cfg.get("frozen_statistics"):
+        freeze_statistics(model)
     return model
 
 
