@@ -122,7 +122,7 @@ def bad_gradients(monkeypatch):
     def spoilt(self, optimizer):
         if fault.left:
             fault.left -= 1
-            optimizer._parameter_list[0].grad.fill_(np.inf)
+            optimizer._parameter_list[0].grad.detach().fill_(np.inf)
         return step(self, optimizer)
 
     monkeypatch.setattr(MixedPrecision, "step", spoilt)

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 # Paddle gives these on every run, and there is nothing to do about them.
 warnings.filterwarnings("ignore", "No ccache found|When training, we now always track|Current global rank .* is not in")
+warnings.filterwarnings("ignore", r"\s*Non compatible API")  # Paddle 3.2 says so wherever PyTorch's call differs.
 
 
 @cache
