@@ -78,6 +78,8 @@ class Target:
         if threshold is not None and not 0 <= threshold <= 1:
             raise ConfigError(f"The threshold is {threshold}. Give a probability from 0 to 1.")
         for name in alarms or ():
+            if name == BACKGROUND:
+                raise ConfigError(f"--alarm (ALARMS.classes): {BACKGROUND} is never an event. Name another class.")
             if name not in names:
                 raise ConfigError(f"--alarm (ALARMS.classes): there is no class '{name}'. {suggest(name, names)}")
         return replace(

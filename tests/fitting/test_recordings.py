@@ -78,7 +78,8 @@ def test_the_config_repeats_the_fit_from_the_cache(fitted, tmp_path, measured):
 
 
 def test_unknown_gaps_and_one_recording(tmp_path):
-    result = fit_in(write_set(tmp_path, train=[0], acts=10), gaps="unknown")
+    result = fit_in(write_set(tmp_path, train=[0], acts=10), gaps="unknown", recall=0.5)
+    assert "false alarms that it would raise are not counted" in result.cautions[-1]
     assert Predictor(result.weights).class_names == ["left", "up"] and result.validation["top1"] == 1
     assert not result.estimate["grouped"] and "only one group" in " ".join(result.cautions)
 
@@ -117,6 +118,11 @@ def test_without_time_an_alarm_is_still_tuned_on_other_recordings(tmp_path, monk
     assert [event["name"] for event in Predictor(result.weights).events(tmp_path / "9.mp4")] == ["up"] * 2
     page = result.report.read_text()
     assert "Event F1" in page and "too few to promise 2 false alarms" in page
+
+
+def test_an_alarm_that_is_tuned_on_few_of_the_moments_says_so(fitted, tmp_path):
+    result = fit(fitted[0], false_alarms="2/h", overrides=[f"output_dir={tmp_path}", "LINEAR_FIT.samples=20"])
+    assert "which hides false alarms" in " ".join(result.cautions)
 
 
 def test_an_alarm_that_no_fold_can_learn_is_not_tuned_into_silence(tmp_path):

@@ -70,6 +70,8 @@ def test_a_model_of_one_label_has_thresholds_only_when_asked_and_only_for_its_al
     assert "labels" not in answer_of(target, row)
     assert answer_of(target.adjusted(0.2), row, topk=1)["labels"] == ["walk", "fall"]
     assert answer_of(target.adjusted(0.2, ["fall"]), row)["labels"] == ["fall"]
+    with pytest.raises(ConfigError, match="never an event"):
+        target.adjusted(alarms=[BACKGROUND])
 
 
 @pytest.mark.parametrize("stored", [{"thresholds": [0.5]}, {"thresholds": [0.5, 2]}, {"alarms": [2]}])

@@ -33,7 +33,8 @@ def of_training(result: Result) -> list[str]:
 
 
 def of_fit(result: Result) -> list[str]:
-    command = for_shell("reelkit", "--predict", result.example, "-w", str(result.weights))
+    events = ["--events"] if result.events else []
+    command = for_shell("reelkit", "--predict", result.example, "-w", str(result.weights), *events)
     files = [*_report(result), f"Recipe: {result.config}"]
     return [*_comparison(result), *_scores(result), *files, *_cautions(result.cautions), f"Try it: {command}"]
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from toolkit.config.alarm_keys import alarm_keys
 from toolkit.config.node import Config, copied
 from toolkit.errors import DataError
 from toolkit.fitting.comparison import Comparison
@@ -24,10 +25,12 @@ from toolkit.loader.pipeline.pipeline import Pipeline
 from toolkit.loader.splits import check_unreadable
 from toolkit.runtime.log import printable
 from toolkit.target import Target
+from toolkit.training.event_search import asks_for_a_rate
 
 log = logging.getLogger(__name__)
 
 _MOST_REDUNDANCY = 10  # About this many neighbouring windows say no more than one.
+_WIDEST_SPACING = 4  # Of the moments with left-out scores. Filling in more between them smooths false alarms away.
 _LEAST_VALIDATION_SHARE = 0.3  # Of the time for describing, if the validation set needs it.
 
 
@@ -53,7 +56,7 @@ def learn_recordings(
     judging = np.random.default_rng(cfg.seed).permutation(np.flatnonzero(np.isin(known.keys, middles.keys)))[:count]
     if not len(judging):
         raise DataError(f"None of the {len(train)} training ranges can be read. Run --check to see why.")
-    known = known.take(np.union1d(known.thinned(count), judging))
+    described, known = len(known.numbers), known.take(np.union1d(known.thinned(count), judging))
     windows, apart = for_folds(known.windows())
     log.info("The fit learns from %d moments, each with the %.1f s round it.", len(windows), len(OFFSETS) * op.step)
     unlimited = copied(cfg)
@@ -67,6 +70,11 @@ def learn_recordings(
     rows = np.argsort(solution.used)
     by_range = _of_ranges(solution, rows[np.searchsorted(known.keys, middles.keys[ranges])], train, ranges, apart)
     findings = findings_of(by_range, comparison, train, target, fresh_samples(train, valid))
+    if (spacing := described / len(windows)) > _WIDEST_SPACING and asks_for_a_rate(alarm_keys(cfg)):
+        thin = (
+            f"The alarms were tuned on one moment in {spacing:.0f}, which hides false alarms. Count them with --test."
+        )
+        findings = replace(findings, caveats=[*findings.caveats, thin])
     log_findings(findings, solution, gathering)
     gathering.failures = failures
     left_out, folds = target.probabilities(solution.left_out[rows]), solution.sources.folds[rows]

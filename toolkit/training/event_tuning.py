@@ -108,7 +108,10 @@ def tune(cfg: Config, target: Target, train: Dataset, watched: Sequence[Watched]
         return Tuned(settings, None, [caution] if wish or watched else [])
     settings = best_settings(watched, rule, typical_seconds(timelines), keys)
     figures = evaluate_events(watched, Rule.of(settings, chosen, keys.threshold, rule.lag)).figures
-    return Tuned(settings, figures, _cautions(figures, keys))
+    cautions = _cautions(figures, keys)
+    if asks_for_a_rate(keys) and not any(each.complete or each.quiet for each in timelines):
+        cautions.append("Unlabelled time counts as unknown, so the false alarms that it would raise are not counted.")
+    return Tuned(settings, figures, cautions)
 
 
 def _from_ranges(train: Dataset) -> EventSettings:
