@@ -44,10 +44,8 @@ def discs(tmp_path_factory):
 @pytest.fixture
 def reads(monkeypatch):
     """The paths that a fit decodes."""
-    paths, read = [], describer.read_footage
-    monkeypatch.setattr(
-        describer, "read_footage", lambda source, still: paths.append(source.path) or read(source, still)
-    )
+    paths, read = [], describer.read_sample
+    monkeypatch.setattr(describer, "read_sample", lambda source, *how: paths.append(source.path) or read(source, *how))
     return paths
 
 
