@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from paddle import Tensor, nn
 from paddle.nn import functional as F
@@ -17,7 +17,7 @@ from toolkit.modeling.backbones.swin import SwinTransformer3D
 from toolkit.modeling.backbones.vit import VisionTransformer
 from toolkit.modeling.cpu import residual, rounding
 
-Features = Tensor | list[Tensor]
+Features: TypeAlias = Tensor | list[Tensor]
 
 
 class Piece(NamedTuple):
@@ -109,11 +109,11 @@ def _mobilenet_v3(net: MobileNetV3) -> list[Piece]:
 
 
 def _lcnet(net: PPLCNetV2) -> list[Piece]:
-    def widen(x: Tensor, _: Features) -> Tensor:
-        return net.dropout(F.relu(net.last_conv(F.adaptive_avg_pool2d(x, 1))))
+    def widen(conv: nn.Layer, x: Tensor, _: Features) -> Tensor:
+        return net.dropout(F.relu(conv(F.adaptive_avg_pool2d(x, 1))))
 
     layers = net.stem, *net.stages[:2], net.global_attention, net.shift, *net.stages[2:]
-    last = [] if net.last_conv is None else [Piece([net.last_conv], widen)]
+    last = [] if net.last_conv is None else [Piece([net.last_conv], partial(widen, net.last_conv))]
     return [*map(_chain, layers), *last, _chain(net.pool, net.fc)]
 
 
