@@ -12,6 +12,7 @@ from toolkit.runtime.urls import origin_of
 
 _EXAMPLES = """examples:
   reelkit --data my_clips                         train on class folders, with no config
+  reelkit --data new_clips -w output/my_clips     update that model, without its old clips
   reelkit -c quickstart --validate                train from a config
   reelkit --test -w output/TSM/TSM_best.pdparams
   reelkit --predict clip.mp4 -w output/TSM/TSM_best.pdparams

@@ -75,7 +75,7 @@ class Earlier:
         from toolkit.modeling.weights.state import assign
 
         own = build_descriptors(self.description.config.MODEL.backbone.descriptors, "MODEL.backbone.descriptors")
-        lists = {"networks": own, "moment_networks": moment_networks_of(own)}
+        lists: dict[str, Sequence[Descriptor]] = {"networks": own, "moment_networks": moment_networks_of(own)}
         prefixes = {str(each): f"backbone.{name}.{at}." for name in lists for at, each in enumerate(lists[name])}
         network, arrays = frozen_network(descriptor), under(prefixes.get(str(descriptor), "none."), self._arrays)
         title = f"{self.weights} lacks the network of {descriptor}"

@@ -66,7 +66,7 @@ def model_digest(head: Mapping[str, np.ndarray]) -> str:
 
 
 def write_kept(path: Path, contents: Contents, shelf: Shelf) -> None:
-    arrays, places = {}, {key: place for place, key in enumerate(contents.keys)}
+    arrays, places = dict[str, np.ndarray](), {key: place for place, key in enumerate(contents.keys)}
     for number, column in enumerate(contents.columns):
         entries = shelf.columns[column]
         owners = np.repeat([places[key] for key in entries], [len(each.numbers) for each in entries.values()])

@@ -59,7 +59,7 @@ class Merged(Reader):
 def side_of(reader: Merged, held_out: bool, target: Target, recordings: Mapping[str, KeptRecording]) -> Samples:
     """If `recordings` were kept, the samples have timelines."""
     rows = np.flatnonzero([each.sample.held_out == held_out for each in reader.members])
-    members = [reader.members[row] for row in rows]
+    members = [reader.members[row] for row in rows.tolist()]
     if target.multi_label:
         labels = np.zeros((len(members), len(target.class_names)), np.int64)
         for flags, member in zip(labels, members, strict=True):

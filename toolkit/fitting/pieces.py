@@ -16,7 +16,7 @@ from toolkit.config.node import Config
 from toolkit.errors import DataError
 from toolkit.fitting.describe_moments import DescribeMoments, series_of
 from toolkit.fitting.describer import Described, Describer
-from toolkit.fitting.descriptors.base import Descriptor
+from toolkit.fitting.descriptors.base import Descriptor, NetworkDescriptor
 from toolkit.fitting.descriptors.over_time import OFFSETS, OverTime, Series, halved
 from toolkit.fitting.frozen import run_network
 from toolkit.fitting.shelf import MOST_BYTES
@@ -167,7 +167,7 @@ class MomentDescriber(Describer):
     def _finished(self, work: Work) -> Work:
         for each, moments in () if work.error else work.measured.items():
             numbers, values = series_of(moments)
-            if each in self._op.networks:
+            if isinstance(each.base, NetworkDescriptor):
                 values = run_network(self.network(each.base), list(values))
             work.new[each] = records = np.empty(len(numbers), _record(each))
             records["number"], records["values"] = numbers, halved(values)

@@ -117,5 +117,5 @@ def _overlap(one: KeptSample, other: KeptSample) -> bool:
     return bool(2 * (min(ends) - max(starts)) > min(end - start for start, end in (one.range, other.range)))
 
 
-def _some(names: Sequence[str]) -> str:
+def _some(names: list[str]) -> str:
     return printable(some(names))
