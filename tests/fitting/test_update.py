@@ -11,6 +11,7 @@ from toolkit.fitting import clock, keeping, update
 from toolkit.fitting.kept import read_contents
 from toolkit.loader.given_data import with_data
 from toolkit.modeling.weights.files import amend_metadata, read_arrays, read_metadata, write_weights
+from toolkit.report.of_run import write_training_report
 from toolkit.runs.description import Description
 from toolkit.runs.folder import KEPT
 
@@ -229,7 +230,8 @@ def test_a_refit_keeps_a_moved_picture_held_out(tmp_path):
 
 
 @pytest.mark.slow
-def test_recordings_keep_their_moments_and_tune_the_events_again(tmp_path):
+def test_recordings_keep_their_moments_and_tune_the_events_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("toolkit.fitting.ending.write_training_report", write_training_report)
     first = fit(write_set(tmp_path / "old", train=range(3)), overrides=[NO_CACHE], false_alarms="2/h")
     shutil.copytree("old", "new")
     (tmp_path / "new/val.csv").unlink()
@@ -240,6 +242,7 @@ def test_recordings_keep_their_moments_and_tune_the_events_again(tmp_path):
     model = Description.of_weights(result.weights)
     assert model.target.names[-1] == "rising" and model.provenance.recordings == 4 and model.calibration.events
     assert result.validation["samples"] == first.validation["samples"] and result.events["events"]["hours"]
+    assert "Some training samples" in result.report.read_text(encoding="utf-8")
     assert "left" in [event["name"] for event in Predictor(result.weights).events("new/9.mp4")]
     with pytest.raises(DataError, match="table of time ranges"):
         fit(write_discs(tmp_path / "clips", [0], each=1), weights=result.weights)

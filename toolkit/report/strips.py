@@ -81,7 +81,8 @@ class Gallery:
             shown = jpeg(image, str(self.dataset.path(index))) if image else note(self._why_not_shown(index))
             figures.append(tag("figure", shown, tag("figcaption", caption, tag("small", self.name(index)))))
         stills = all(image.height == _STILL_HEIGHT for image in images if image)
-        where = [note(f"The files are in {self.folder}")] if self.folder else []
+        has_files = self.folder and not all(map(self.dataset.samples.is_gone, captions))
+        where = [note(f"The files are in {self.folder}")] if has_files else []
         return tag("div", tag("div", *figures, class_="strips stills" if stills else "strips"), *where)
 
     def _why_not_shown(self, index: int) -> str:

@@ -118,9 +118,9 @@ def _key(dataset: Dataset, indices: list[int], side: int) -> str | None:
     for index in indices:
         try:
             content = dataset.samples.load(index)
+            if not isinstance(content, str | os.PathLike) or not os.path.isfile(content):
+                return None
+            parts.append((index, fingerprint(os.fspath(content)), dataset.samples.time_range(index)))
         except (DataError, OSError):
             return None
-        if not isinstance(content, str | os.PathLike) or not os.path.isfile(content):
-            return None
-        parts.append((index, fingerprint(os.fspath(content)), dataset.samples.time_range(index)))
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
