@@ -114,6 +114,12 @@ def test_multigrid_on_a_small_set_validates_at_the_configs_own_shape(config, tmp
     assert {samples_of(row) for row in rows} == {12}
 
 
+def test_precise_batch_norm_leaves_frozen_statistics_alone(config, tmp_path):
+    train(config, tmp_path, "epochs=1", "frozen_statistics=true", "PRECISEBN.num_iters_preciseBN=1")
+    means = [array for name, array in last_weights(tmp_path).items() if name.endswith("_mean")]
+    assert means and not any(array.any() for array in means)
+
+
 def test_a_multigrid_run_of_the_first_release_resumes_with_its_cycles(config, tmp_path):
     train(config, tmp_path, "epochs=4", "MULTIGRID.epoch_factor=1.5", multigrid=True)
     whole, state = [row["crop"] for row in read_metrics(tmp_path)], tmp_path / "tiny_epoch_00002.pdstate"

@@ -18,6 +18,7 @@ from toolkit.loader.dataset import Dataset
 from toolkit.loader.pipeline.pipeline import Pipeline
 from toolkit.modeling.build import build_model
 from toolkit.modeling.contract import Classifier
+from toolkit.modeling.layers import freeze_statistics
 from toolkit.modeling.weights.load import state_arrays
 from toolkit.runtime import watchdog
 from toolkit.target import Target
@@ -81,7 +82,10 @@ class Validator:
 
     @cached_property
     def _model(self) -> Classifier:
-        return build_model(self._cfg.MODEL, pretrained=False)
+        model = build_model(self._cfg.MODEL, pretrained=False)
+        if self._cfg.get("frozen_statistics"):  # Or precise BatchNorm would replace them.
+            freeze_statistics(model)
+        return model
 
     def _wants_precise_statistics(self, epoch: Epoch, validates: bool) -> bool:
         if self._has_statistics_of_other_shapes(epoch) and (validates or epoch.is_last):
