@@ -51,8 +51,10 @@ def test_export_agrees_with_test(family, format):
 
 @needs_converter
 def test_int8_keeps_the_features(family, monkeypatch):
-    """Random weights leave near ties, and make some networks chaotic: the pixels' lowest bit moves SlowFast by 23%."""
+    """Random weights leave near ties, which are tested elsewhere."""
     cfg, weights, _ = family
     monkeypatch.setattr("toolkit.exporting.int8.search.LEAST_AGREEMENT", 0)
     record = open_export(export_model(cfg, weights, precision="int8"))[1].quantisation
-    assert record.int8_layers > 0 and record.feature_cosine > 0.9, record
+    # With random weights SlowFast is chaotic: the pixels' lowest bit alone moves its features by 23%.
+    least = 0.9 if cfg.MODEL.get("backbone", {}).get("name") == "ResNetSlowFast" else 0.98
+    assert record.int8_layers > 0 and record.feature_cosine > least, record
