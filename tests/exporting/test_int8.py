@@ -7,6 +7,7 @@ import pytest
 
 from toolkit import ConfigError, DataError, Predictor, export
 from toolkit.cli import main
+from toolkit.config.node import copied
 from toolkit.exporting.int8.samples import calibrating_and_checking
 
 from support.deployed import needs_converter, tiny_weights
@@ -57,11 +58,17 @@ def test_the_shift_leaves_the_chain_of_bytes_unbroken(folder, tmp_path):
     assert ops["Transpose"] <= 4, ops
 
 
-def test_no_sample_both_calibrates_and_checks_and_held_out_ones_are_checked_first(run):
+def test_no_sample_both_calibrates_and_checks_and_held_out_ones_are_checked_first(run, caplog):
+    caplog.set_level("INFO", "toolkit")
     calibrating, checking = map(paths, calibrating_and_checking(run[0], None))
     assert len({*calibrating, *checking}) == len(calibrating) + len(checking)
     held_out = [path for path in checking if "/val/" in path]
     assert len(held_out) == 6 and checking[:6] == held_out and calibrating
+    assert "are training samples" not in caplog.text
+    only_train = copied(run[0])
+    del only_train.DATASET["valid"], only_train.DATASET["test"]
+    calibrating_and_checking(only_train, None)
+    assert "2 of the 2 samples for the check are training samples" in caplog.text
 
 
 def test_given_data_needs_neither_labels_nor_the_models_classes(run, tmp_path):

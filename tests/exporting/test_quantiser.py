@@ -96,6 +96,25 @@ def test_near_ties_are_refused(tmp_path):
     assert path.read_bytes() == before
 
 
+def test_the_bound_falls_with_fewer_samples_a_miss_and_each_further_check():
+    assert search.lowest_agreement(np.ones(50, bool), 1) == pytest.approx(0.025 ** (1 / 50))
+    assert search.lowest_agreement(np.ones(200, bool), 3) == pytest.approx(0.00625 ** (1 / 200))
+    assert search.lowest_agreement(np.arange(50) > 0, 1) == pytest.approx(0.8935, abs=1e-4)
+    assert search.lowest_agreement(np.zeros(3, bool), 1) == 0
+
+
+def test_a_graph_is_measured_on_the_cpu_where_there_is_a_gpu(tmp_path, monkeypatch):
+    import onnxruntime
+
+    asked, session = [], onnxruntime.InferenceSession
+    monkeypatch.setattr(
+        onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider", "CPUExecutionProvider"]
+    )
+    monkeypatch.setattr(onnxruntime, "InferenceSession", lambda *given: asked.extend(given[2]) or session(*given))
+    record = quantise(write_graph(tmp_path / "model.onnx"))
+    assert set(asked) == {"CPUExecutionProvider"} and record.agreement_low == pytest.approx(0.025 ** (1 / 60))
+
+
 def test_agreement_covers_every_label_and_every_alarm():
     expected = np.array([[0.9, 0.4], [0.9, 0.4], [0.9, 0.1], [0.9, 0.1]])
     found = np.array([[0.8, 0.45], [0.9, 0.6], [0.9, 0.3], [np.nan, 0.1]])

@@ -80,5 +80,8 @@ def test_only_a_descriptor_that_says_so_is_rounded_and_never_for_an_exports_refe
     clips = [np.random.default_rng(0).integers(0, 256, (1, 32, 32, 3), np.uint8)]
     exact = run_network(plain, clips)
     assert (run_network(marked, clips) != exact).any() == onednn.has_bfloat16()
-    with in_float32():
+    with in_float32() as withheld:
+        run_network(plain, clips)
+        assert not withheld.taken_up
         np.testing.assert_array_equal(run_network(marked, clips), exact)
+    assert withheld.taken_up == onednn.has_bfloat16()

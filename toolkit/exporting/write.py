@@ -63,10 +63,16 @@ def _in_true_float32() -> Iterator[None]:
     before = paddle.device.get_device()
     paddle.device.set_device("cpu")
     try:
-        with in_float32():
+        with in_float32() as bfloat16:
             yield
     finally:
         paddle.device.set_device(before)
+    if bfloat16.taken_up:
+        log.warning(
+            "The export was checked against the model in float32, but on this CPU the weights run in bfloat16. Their "
+            "probabilities can differ by a few hundredths, which may change an answer near a tie or a threshold. "
+            "To compare the two on your samples: --test -w WEIGHTS -w EXPORT"
+        )
 
 
 @_in_true_float32()

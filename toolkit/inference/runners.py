@@ -72,10 +72,13 @@ def _paddle_runner(folder: Path, onednn: bool) -> Runner:
     return run
 
 
-def onnx_session(model: Path | bytes, wide_sums: bool = False, in_order: bool = False) -> "InferenceSession":
+def onnx_session(
+    model: Path | bytes, wide_sums: bool = False, in_order: bool = False, on_cpu: bool = False
+) -> "InferenceSession":
     """With `wide_sums`, a CPU whose fastest kernels would overflow on 8-bit weights takes slower ones that do not.
 
     `in_order` runs the nodes as they are listed, so that no tensor is kept to the end for a node off the main path.
+    `on_cpu` is for measuring an INT8 graph, whose layers a GPU would run in float.
     """
     import onnxruntime
 
@@ -89,11 +92,11 @@ def onnx_session(model: Path | bytes, wide_sums: bool = False, in_order: bool = 
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_session_config_entry("session.x64quantprecision", str(int(wide_sums)))
     providers = [name for name in _ONNX_PROVIDERS if name in onnxruntime.get_available_providers()]
-    return onnxruntime.InferenceSession(model, options, providers)
+    return onnxruntime.InferenceSession(model, options, providers[-1:] if on_cpu else providers)
 
 
-def onnx_runner(file: Path, wide_sums: bool = False) -> Runner:
-    session = onnx_session(file, wide_sums)
+def onnx_runner(file: Path, wide_sums: bool = False, on_cpu: bool = False) -> Runner:
+    session = onnx_session(file, wide_sums, on_cpu=on_cpu)
     return lambda clips: Outputs(*session.run(list(Outputs._fields), {INPUT: clips}))
 
 

@@ -47,6 +47,8 @@ class Quantisation(BaseModel):
 
     agreement: float
     """The share of the `checked_on` samples that get the same answer. None of them calibrated it."""
+    agreement_low: float = 0
+    """With 95% confidence, the least share among other samples like them."""
     checked_on: int
     calibrated_on: int
     largest_difference: float

@@ -69,6 +69,6 @@ def _run(graph: Editor, taps: Mapping[str, list[str]], views: Sequence[np.ndarra
         return {}
     tapped, names = graph.finish(), [name for outputs in taps.values() for name in outputs]
     tapped.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    session = onnx_session(tapped.SerializeToString(), in_order=True)
+    session = onnx_session(tapped.SerializeToString(), in_order=True, on_cpu=True)
     runs = [dict(zip(names, session.run(names, {INPUT: view[None, None]}), strict=True)) for view in views]
     return {key: [np.array([run[name] for run in runs], float) for name in outputs] for key, outputs in taps.items()}

@@ -149,5 +149,5 @@ def sums_saturate() -> bool:
     product = helper.make_node("MatMulInteger", ["x", "w"], ["y"])
     graph = helper.make_graph([product], "probe", [x], [y], [numpy_helper.from_array(weights, "w")])
     model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 13)])
-    (sums,) = onnx_session(model.SerializeToString()).run(None, {"x": inputs})
+    (sums,) = onnx_session(model.SerializeToString(), on_cpu=True).run(None, {"x": inputs})
     return bool((sums != 64 * 127 * 255).any())

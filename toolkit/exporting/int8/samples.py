@@ -66,7 +66,14 @@ def calibrating_and_checking(cfg: Config, data: Location | None) -> tuple[Clips,
         )
     wanted = _CALIBRATING_PICTURES if preprocessing.pipeline.frames == 1 else _CALIBRATING_CLIPS
     cut = len(samples) - min(wanted, max(len(samples) // 3, 1))
-    return Clips(preprocessing, samples[cut:]), Clips(preprocessing, samples[: min(cut, _MOST_CHECKED)])
+    checking = samples[: min(cut, _MOST_CHECKED)]
+    if not data and (trained_on := len(checking) - len(found[0])) > 0:
+        log.info(
+            "%d of the %d samples for the check are training samples, on which two models agree more easily. "
+            "For a stricter check, give new ones with --data; they need no labels.",
+            *(trained_on, len(checking)),
+        )
+    return Clips(preprocessing, samples[cut:]), Clips(preprocessing, checking)
 
 
 def _in_given_data(cfg: Config, data: Location, preprocessing: Preprocessing) -> list[list[Sample]]:

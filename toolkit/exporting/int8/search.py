@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
+from scipy import stats
 
 from toolkit.errors import JobError
 from toolkit.exporting.int8.quantiser import Quantiser
@@ -23,6 +24,7 @@ LEAST_AGREEMENT = 0.98
 _LEAST_COSINE = 0.99
 _SHARES_IN_FLOAT = (0, 0.1, 0.25, 0.5, 0.75)
 _ENOUGH_TO_CHECK = 50
+_RISK = 0.05
 _MOST_VIEWS = 48
 
 
@@ -39,13 +41,14 @@ def quantise(
         engine = engine_over(run)
         return np.concatenate([engine.probabilities(clip[None], inputs) for clip in clips])
 
-    in_float = onnx_runner(graph)
+    in_float = onnx_runner(graph, on_cpu=True)
     log.info("Running the float graph on the samples.")
     recorder = _Recorder(in_float)
     calibrated_on, expected = len(answers(recorder, calibrating)), answers(in_float, checking)
     quantiser, target = Quantiser(graph, recorder.views), engine_over(in_float).target
     layers, candidate = quantiser.layers, graph.with_suffix(".int8")
     counts = sorted({min(math.ceil(share * len(layers)), max(len(layers) - 1, 0)) for share in _SHARES_IN_FLOAT})
+    checks = 0
     for kept in counts:
         if layers:
             log.info(
@@ -55,12 +58,12 @@ def quantise(
         else:
             log.warning("This model has no convolution or transformer to quantise, so all of it stays in float32.")
             shutil.copyfile(graph, candidate)
-        run = onnx_runner(candidate)
+        run = onnx_runner(candidate, on_cpu=True)
         cosine = _mean_cosine([run(view[None, None]).features[0] for view in recorder.views], recorder.features)
         if cosine < _LEAST_COSINE and kept != counts[-1]:
             log.info("The features' cosine to the float ones is only %.3f.", cosine)
             continue
-        found = answers(run, checking)
+        found, checks = answers(run, checking), checks + 1
         same = agreeing(target, found, expected)
         verdict = f"agrees with the float model on {same.sum()} of {len(same)} other samples ({same.mean():.1%})"
         log.info("The INT8 graph %s.", verdict)
@@ -75,11 +78,16 @@ def quantise(
         log.warning(
             "The INT8 graph's features have a cosine of only %.3f to the float ones, so its scores differ too.", cosine
         )
+    low = lowest_agreement(same, checks)
+    shown = f"{len(same)} samples show only that it agrees on at least {math.floor(100 * low)}% of others like them"
     if len(same) < _ENOUGH_TO_CHECK:
-        log.warning("%d samples are too few to show an agreement of 98%%. Give more with --data.", len(same))
+        log.warning("%s. Give more with --data.", shown)
+    elif low < LEAST_AGREEMENT:
+        log.info("%s.", shown)
     os.replace(candidate, graph)
     return Quantisation(
         agreement=same.mean(),
+        agreement_low=low,
         checked_on=len(same),
         calibrated_on=calibrated_on,
         largest_difference=np.abs(found - expected).max(),
@@ -96,6 +104,14 @@ def agreeing(target: Target, found: np.ndarray, expected: np.ndarray) -> np.ndar
     if target.cutoffs is not None:
         same &= np.equal(found >= target.cutoffs, expected >= target.cutoffs).all(axis=1)
     return np.asarray(same & np.isfinite(found).all(axis=1))
+
+
+def lowest_agreement(same: np.ndarray, checks: int) -> float:
+    """Clopper and Pearson's lower bound, for the last of several `checks` on the same samples.
+
+    Each check takes half of the risk that is left, so the bound holds whichever of them is the first to pass.
+    """
+    return float(stats.beta.ppf(_RISK / 2**checks, same.sum(), len(same) - same.sum() + 1)) if same.any() else 0.0
 
 
 class _Recorder:

@@ -6,10 +6,10 @@ from contextvars import ContextVar
 
 from paddle import nn
 
-from toolkit.modeling.cpu import frozen_resnet, frozen_vit, rounding
+from toolkit.modeling.cpu import frozen_resnet, frozen_vit, onednn, rounding
 
 _FASTER = {fast.__base__: fast for fast in (frozen_resnet.ResNet, frozen_vit.Block, frozen_vit.XClipBlock)}
-_float32_only = ContextVar("float32_only", default=False)
+_withheld: ContextVar[rounding.Request | None] = ContextVar("withheld", default=None)
 
 
 def accelerate_frozen(network: nn.Layer) -> None:
@@ -21,14 +21,16 @@ def accelerate_frozen(network: nn.Layer) -> None:
 
 def multiplying(bfloat16: bool) -> AbstractContextManager[object]:
     """Around the forward pass of a network that may use `bfloat16`."""
-    return rounding.bfloat16() if bfloat16 and not _float32_only.get() else nullcontext()
+    if withheld := _withheld.get():
+        withheld.taken_up |= bfloat16 and onednn.has_bfloat16()
+    return rounding.bfloat16() if bfloat16 and not withheld else nullcontext()
 
 
 @contextmanager
-def in_float32() -> Iterator[None]:
-    """For the reference that a float32 graph is held to."""
-    token = _float32_only.set(True)
+def in_float32() -> Iterator[rounding.Request]:
+    """For the reference that a float32 graph is held to. It tells whether a network would have used bfloat16."""
+    token = _withheld.set(withheld := rounding.Request())
     try:
-        yield
+        yield withheld
     finally:
-        _float32_only.reset(token)
+        _withheld.reset(token)
