@@ -33,7 +33,7 @@ class Refused(ValueError):
 
 
 @dataclass(frozen=True)
-class _Call:
+class Call:
     name: str
 
 
@@ -49,18 +49,15 @@ def unpickle(file: Any, size: int, *, data: bool = False, most_opcodes: int = MO
 
     Unlike weights, `data` may hold arrays of text, and keys that are bytes or whole numbers.
     """
-    machine = _Machine(size, data)
-    for count, (opcode, argument, _) in enumerate(pickletools.genops(file)):
-        if count > most_opcodes:
-            raise Refused(f"it has over {most_opcodes:,} pickle instructions")
-        machine.step(opcode.name, argument)
-    return machine.stack.pop()
+    return Machine(size, data).run(file, most_opcodes)
 
 
 def filled(value: Any, done: dict[int, Any] | None = None) -> Any:
     """`value` with its arrays in place of each `Pending`. A container that is shared is visited once."""
     if isinstance(value, Pending):
         return value.value
+    if isinstance(value, Call):
+        raise Refused(f"it holds the function or class {value.name!r}")
     if not isinstance(value, dict | list | tuple):
         return value
     done = {} if done is None else done
@@ -71,7 +68,11 @@ def filled(value: Any, done: dict[int, Any] | None = None) -> Any:
     return done[id(value)]
 
 
-class _Machine:
+class Machine:
+    """A format with calls of its own widens `known_calls`, and gives their results in `_result`."""
+
+    known_calls = _KNOWN_CALLS
+
     def __init__(self, size: int, data: bool) -> None:
         self.data = data
         self.stack: list[Any] = []
@@ -80,7 +81,14 @@ class _Machine:
         # Protocol 2 copies each array twice. A file that asks for more is repeating a part of itself.
         self.bytes_left = 2 * size
 
-    def step(self, name: str, argument: Any) -> None:
+    def run(self, file: Any, most_opcodes: int = MOST_OPCODES) -> Any:
+        for count, (opcode, argument, _) in enumerate(pickletools.genops(file)):
+            if count > most_opcodes:
+                raise Refused(f"it has over {most_opcodes:,} pickle instructions")
+            self._step(opcode.name, argument)
+        return self.stack.pop()
+
+    def _step(self, name: str, argument: Any) -> None:
         if name in ("PUT", "BINPUT", "LONG_BINPUT", "MEMOIZE"):
             self.memo[len(self.memo) if argument is None else argument] = self.stack[-1]
         elif name == "MARK":
@@ -112,9 +120,9 @@ class _Machine:
             return tuple(self._take(_TUPLE_SIZES.get(name)))
         if name in ("GLOBAL", "STACK_GLOBAL"):
             path = ".".join(part[:100] for part in (argument.split(" ", 1) if argument else self._take(2)))
-            if not _KNOWN_CALLS.fullmatch(path):
+            if not self.known_calls.fullmatch(path):
                 raise Refused(f"it asks to run {path!r}")
-            return _Call(path.rpartition(".")[2])
+            return Call(path.rpartition(".")[2])
         if name == "REDUCE":
             call, arguments = self._take(2)
             return self._result(call.name, arguments)

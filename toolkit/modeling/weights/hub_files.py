@@ -3,17 +3,16 @@
 import io
 import json
 import math
-import pickle
 import re
 import zipfile
-from collections import OrderedDict
+import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from toolkit.errors import WeightsError
-from toolkit.runtime.unpickle import MALFORMED, Refused
+from toolkit.runtime.unpickle import MALFORMED, Call, Machine, Refused
 
 HUB_SETTINGS, SHARD_INDEX, TORCH_WEIGHTS = "config.json", "model.safetensors.index.json", "pytorch_model.bin"
 WEIGHT_FILES = ("model.safetensors", SHARD_INDEX, TORCH_WEIGHTS)
@@ -49,42 +48,60 @@ def torch_arrays(path: Path) -> dict[str, np.ndarray]:
     """A state dict in the zip format of `torch.save`. bfloat16 comes back as its bits, in uint16."""
     try:
         with zipfile.ZipFile(path) as archive:
-            content = _TorchUnpickler(archive, path.stat().st_size).load()
+            content = _TorchMachine(archive, path.stat().st_size).load()
         return {name: array for name, array in content.items() if isinstance(array, np.ndarray)}
-    except (*MALFORMED, OSError, Refused, pickle.UnpicklingError, zipfile.BadZipFile, RuntimeError) as error:
+    except (*MALFORMED, OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise WeightsError(
             f"{path} cannot be read as PyTorch weights: {str(error)[:200]}. Copy it again, or save it as safetensors."
         ) from error
 
 
-class _TorchUnpickler(pickle.Unpickler):
-    """Builds only mappings and arrays, and no more of them than the file can hold."""
+class _TorchMachine(Machine):
+    """Builds only plain containers and arrays, and no more of them than the file can hold."""
+
+    known_calls = re.compile(
+        rf"torch\.(({'|'.join(_STORAGES)})Storage|_utils\._rebuild_tensor_v2)|collections\.OrderedDict"
+    )
 
     def __init__(self, archive: zipfile.ZipFile, size: int) -> None:
-        self._archive, self._root, self._room = archive, archive.namelist()[0].partition("/")[0], 2 * size
-        if sum(entry.file_size for entry in archive.infolist()) > self._room:
+        super().__init__(size, data=False)
+        self._archive, self._root = archive, archive.namelist()[0].partition("/")[0]
+        if sum(entry.file_size for entry in archive.infolist()) > self.bytes_left:
             raise Refused("it unpacks to over twice its size")
-        super().__init__(io.BytesIO(archive.read(f"{self._root}/data.pkl")))
+        self._storages: dict[str, bytes] = {}
 
-    def find_class(self, module: str, name: str) -> object:
-        if module == "torch" and (kind := name.removesuffix("Storage")) in _STORAGES:
-            return _STORAGES[kind]
-        if (module, name) == ("collections", "OrderedDict"):
-            return OrderedDict
-        if (module, name) == ("torch._utils", "_rebuild_tensor_v2"):
-            return lambda storage, offset, shape, steps, *_: _tensor(storage, offset, shape, steps)
-        raise Refused(f"it asks for {module}.{name}, and a weight file may hold only arrays")
+    def load(self) -> Any:
+        return self.run(io.BytesIO(self._archive.read(f"{self._root}/data.pkl")))
 
-    def persistent_load(self, reference: tuple) -> np.ndarray:
-        _, dtype, key, *_ = reference
-        data = self._archive.read(f"{self._root}/data/{key}")
-        self._room -= len(data)
-        if self._room < 0 or dtype not in _STORAGES.values():
-            raise Refused("its arrays are malformed")
-        return np.frombuffer(data, dtype)
+    def _value(self, name: str, argument: Any) -> Any:
+        if name != "BINPERSID":
+            return super()._value(name, argument)
+        match self.stack.pop():
+            case "storage", Call(kind), str(key), *_:
+                if key not in self._storages:  # Tied weights share one.
+                    self._storages[key] = self._archive.read(f"{self._root}/data/{key}")
+                return np.frombuffer(self._storages[key], _STORAGES[kind.removesuffix("Storage")])
+        raise Refused("its arrays are malformed")
+
+    def _result(self, call: str, arguments: Any) -> Any:
+        match call, arguments:
+            case "_rebuild_tensor_v2", (np.ndarray() as storage, int(offset), tuple(shape), tuple(steps), *_):
+                tensor = _tensor(storage, offset, shape, steps)
+                self.bytes_left -= tensor.nbytes
+                if self.bytes_left < 0:
+                    raise Refused("it expands to over twice its size")
+                return tensor
+        return super()._result(call, arguments)
+
+    def _fill(self, target: Any, state: Any) -> None:
+        """A state dict has its layers' versions as an attribute, which nothing here needs."""
+        if not isinstance(target, dict):
+            super()._fill(target, state)
 
 
 def _tensor(storage: np.ndarray, offset: int, shape: tuple[int, ...], steps: tuple[int, ...]) -> np.ndarray:
+    if len(shape) > 32 or not all(type(number) is int for number in shape + steps):
+        raise Refused("an array's description is malformed")
     if math.prod(shape) > storage.size:
         raise Refused("an array is larger than its data")
     size = storage.itemsize  # NumPy checks that the view stays inside the buffer.
