@@ -10,7 +10,7 @@ from toolkit.config.imports import run_imports
 from toolkit.config.node import Config, copied
 from toolkit.config.overrides import apply_overrides
 from toolkit.config.read import read_config
-from toolkit.config.sampling import AS_PADDLEVIDEO, state_sampling
+from toolkit.config.sampling import default_sampling
 from toolkit.config.skeletons import state_what_the_model_takes
 from toolkit.config.unsupported import refuse_other_jobs
 from toolkit.config.validate import validate
@@ -51,7 +51,7 @@ def checked(given: Mapping[str, Any], overrides: Iterable[str] | None = None) ->
         cfg.DATASET = Config()
     state_what_the_model_takes(cfg)
     validate(cfg, split_keys=("test_mode", *COPIED_TO_SPLITS))
-    state_sampling(cfg, AS_PADDLEVIDEO)
+    default_sampling(cfg)
     if "output_dir" not in cfg:
         cfg.set_default_output_dir()
     cfg.output_dir = os.path.expanduser(cfg.output_dir)
