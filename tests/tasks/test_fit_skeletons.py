@@ -109,6 +109,15 @@ def test_a_bad_sample_gets_one_error_that_names_it(data, tmp_path, capsys, name)
     assert (BAD[name][1] if name in BAD else "mix skeletons with pictures") in line
 
 
+@pytest.mark.parametrize("name", BAD)
+def test_a_bad_validation_sample_stops_the_fit_before_it_starts(data, tmp_path, name):
+    folder = shutil.copytree(data, tmp_path / "moves")
+    np.save(folder / "val/jump/bad.npy", BAD[name][0])
+    with pytest.raises(DataError, match=rf"bad\.npy: .*{BAD[name][1]}"):
+        fit(folder, overrides=[f"output_dir={tmp_path / 'run'}"])
+    assert not (tmp_path / "run").exists()
+
+
 @pytest.mark.parametrize(
     ("files", "skeletons"),
     [

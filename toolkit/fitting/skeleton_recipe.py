@@ -9,13 +9,16 @@ from toolkit.config.data_keys import SPLITS
 from toolkit.config.node import Config, copied
 from toolkit.config.resolve import checked
 from toolkit.errors import DataError
+from toolkit.fitting.describe import read_sample
+from toolkit.fitting.descriptors.base import build_descriptors
 from toolkit.fitting.descriptors.of_poses import MOST_DESCRIBED
 from toolkit.fitting.descriptors.skeletons import Positions
+from toolkit.loader.batch import Failure
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.media.body import Body, found_joints
 from toolkit.loader.media.record import uncut
 from toolkit.loader.media.skeleton import SkeletonSource
-from toolkit.loader.splits import open_split
+from toolkit.loader.splits import check_unreadable, open_split
 from toolkit.solver.ridge import in_turns
 
 _LOOKED_AT, _MOST_FRAMES_KEPT = 400, 64
@@ -38,6 +41,18 @@ def with_form_of_skeletons(cfg: Config) -> Config:
     changed.MODEL.backbone.descriptors = sections
     changed.PIPELINE = Config({split: {"transform": [{"Describe": {"descriptors": sections}}]} for split in SPLITS})
     return checked(changed)
+
+
+def check_validation(cfg: Config, valid: Dataset) -> None:
+    """Validation comes last, so a bad sequence would otherwise cost the whole fit."""
+    descriptors, failures = build_descriptors(cfg.MODEL.backbone.descriptors, "MODEL.backbone.descriptors"), []
+    for index in range(len(valid)):
+        try:
+            with valid.open(index) as source:
+                read_sample(source, descriptors, still=False)
+        except DataError as error:
+            failures.append(Failure.of(index, valid.path(index), error))
+    check_unreadable(cfg, failures, len(valid), "valid")
 
 
 def _some_sequences(train: Dataset) -> list[np.ndarray]:

@@ -11,6 +11,7 @@ from toolkit.errors import ConfigError
 from toolkit.fitting.crew import Crew
 from toolkit.fitting.descriptors.base import build_descriptors
 from toolkit.fitting.descriptors.of_poses import PoseDescriptor
+from toolkit.fitting.skeleton_recipe import check_validation
 from toolkit.fitting.survey import Survey, survey
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.splits import open_split, read_target, stages_of
@@ -46,6 +47,8 @@ def start_fit(
         return _update(cfg, target, (train, valid), math.inf if budget is None else started + budget)
     data = survey(train, valid)
     log.info("Data: %s.", data.describe())
+    if by_kernels and data.skeletons and valid:
+        check_validation(cfg, valid)
     choose_device()
     if not by_kernels:
         from toolkit.fitting.linear_fit import fit_last_layer

@@ -9,6 +9,7 @@ from toolkit.loader.media.array_files import read_array_file
 from toolkit.loader.media.kinds import kind_of
 from toolkit.loader.media.source import open_source
 from toolkit.loader.pipeline.build import build_pipeline
+from toolkit.loader.sources.build import build_reader
 
 JOINTS = np.random.default_rng(0).normal(size=(2, 9, 5, 3)).astype("float32")
 
@@ -91,3 +92,15 @@ def test_a_pickle_that_repeats_an_array_is_refused(tmp_path):
 def test_a_model_for_pictures_never_scores_the_drawing_of_a_skeleton(tmp_path):
     with pytest.raises(DataError, match=r"sample\.npy: it holds a skeleton sequence, and the model takes pictures"):
         build_pipeline({}).run(open_source(saved(tmp_path, JOINTS)), np.random.default_rng(0))
+
+
+def test_a_pickle_that_only_names_a_function_is_refused(tmp_path):
+    (file := tmp_path / "sample.pkl").write_bytes(pickle.dumps({"keypoint": np.ones(3), "later": eval}))
+    with pytest.raises(DataError, match=r"sample\.pkl: it is refused.*'eval'"):
+        read_array_file(str(file))
+
+
+def test_too_long_a_list_of_features_is_refused_before_any_is_read(tmp_path):
+    (listing := tmp_path / "train.list").write_text("absent.pkl\n" * 501)
+    with pytest.raises(DataError, match=r"train\.list has 501 samples.*at most 500 "):
+        build_reader({"format": "FeatureDataset", "file_path": listing, "num_classes": 1_000_000}, "DATASET.train")

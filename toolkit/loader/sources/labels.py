@@ -18,6 +18,7 @@ from toolkit.target import BACKGROUND
 _NUMBER = re.compile(r"[-+]?\d{1,12}(?:,0+|\.\d*(?:[eE][-+]\d\d?)?|E\+\d\d?)?")
 _NUMBERS = re.compile(rf"(?:[-+.\d{SEPARATORS}]|[eE][-+])+")
 _LARGEST_LABEL = 10**12
+_MOST_FLAGS = 500_000_000  # Each takes 8 bytes.
 _BLANKS = {"nan", "<na>", "na", "n/a", "#n/a", "#ref!", "#value!", "null", "-1", "?"}
 
 
@@ -62,6 +63,14 @@ def point_out_spellings(labels: Sequence[Any]) -> None:
             say_once(f"The labels {' and '.join(spellings)} are separate classes. If they are one, spell them alike.")
 
 
+def require_room_for_flags(samples: int, classes: int, where: object) -> None:
+    if samples * classes > _MOST_FLAGS:
+        raise DataError(
+            f"{where} has {samples:,} samples. With several labels among {classes:,} classes, a split may have at most "
+            f"{_MOST_FLAGS // classes:,} of them. Use a part of the set."
+        )
+
+
 @dataclass(frozen=True)
 class Labelling:
     """What the config says about one split's labels. The keys are for messages."""
@@ -90,6 +99,7 @@ class Labelling:
         owners = np.repeat(np.arange(len(labels)), [len(own) for own in labels])
         ids = self.ids([label for own in labels for label in own], lambda at: origin(int(owners[at])), named=named)
         count = self.num_classes or len(self.class_names or ()) or int(ids.max(initial=0)) + 1
+        require_room_for_flags(len(labels), count, self.split_key)
         flags = np.zeros((len(labels), count), np.int64)
         flags[owners, ids] = 1
         return flags
