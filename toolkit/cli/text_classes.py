@@ -18,6 +18,7 @@ def apply_classes(flags: Namespace, overrides: list[str]) -> list[str]:
         weights = IMAGE_MODEL if images else VIDEO_MODEL
     chosen, overrides = with_classes(weights, flags.config, overrides, flags.classes)
     if not flags.weights:
-        log.info("The classes are matched by %s, the model for %s.", chosen, "images" if images else "videos")
+        kind = "images" if images else f"videos. For photos, add -w {IMAGE_MODEL}"
+        log.info("The classes are matched by %s, the model for %s.", chosen, kind)
     flags.weights = chosen
     return overrides

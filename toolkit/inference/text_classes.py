@@ -59,4 +59,7 @@ def texts_by_name(classes: Classes) -> dict[str, str]:
 
 def require_a_choice(cfg: Config) -> None:
     if cfg.DATASET.get("multi_label") and section_at(cfg, "MODEL", "head").get("name") == "XClipHead":
-        raise ConfigError("X-CLIP only compares its texts with each other, so DATASET.multi_label does not apply.")
+        raise ConfigError(
+            "X-CLIP only compares its texts with each other, so DATASET.multi_label does not apply. "
+            f"To score each text on single frames, add -w {IMAGE_MODEL}."
+        )

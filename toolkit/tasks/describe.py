@@ -53,12 +53,13 @@ def _of_export(path: Path) -> Iterator[str]:
 
 
 def _of_weights(weights: Location) -> Iterator[str]:
+    hub = open_hub_model(weights) if is_hub_model(weights) else None  # It may refuse before any large download.
     file = locate(weights)
     size = f"{sum(array.size for array in read_arrays(file).values()):,} numbers"
     metadata = read_metadata(file) or {}
     model = Description.from_metadata(metadata)
-    if is_hub_model(weights):
-        cfg = open_hub_model(weights).config
+    if hub:
+        cfg = hub.config
         model = Description(cfg, Target.of(cfg.DATASET.get("class_names"), None, bool(cfg.DATASET.get("multi_label"))))
     if not model.config:
         yield f"Model: {file}, with {size}"
@@ -66,7 +67,13 @@ def _of_weights(weights: Location) -> Iterator[str]:
         return
     yield f"Model: {file}"
     yield f"  {network_in_words(model.config.get('MODEL') or {})}, with {size}"
-    yield from _facts(model, metadata, None)
+    if hub and not hub.classifies:
+        use = "give them as text with --classes" if hub.reads_text else "fine-tune it with --data"
+        yield f"Classes: none of its own; {use}"
+        yield from _revisions(model)
+        yield from _input(model, None)
+    else:
+        yield from _facts(model, metadata, None)
 
 
 def _facts(model: Description, metadata: Mapping[str, Any], steps: list[str] | None) -> Iterator[str]:
@@ -83,6 +90,10 @@ def _facts(model: Description, metadata: Mapping[str, Any], steps: list[str] | N
         yield f"  trained on {known.trained} by Reelkit {known.reelkit_version}, with Paddle {known.paddle_version}"
     else:
         yield "  those of its training are not recorded"
+    yield from _revisions(model)
+
+
+def _revisions(model: Description) -> Iterator[str]:
     yield from (f"  {name} at commit {commit}" for name, commit in (model.config.get("hub_revisions") or {}).items())
 
 

@@ -185,3 +185,44 @@ def test_a_text_named_background_makes_no_events(tmp_path, capsys):
 def test_texts_that_would_mislead_are_refused(tmp_path, name, arguments, message):
     with pytest.raises(ConfigError, match=message):
         Predictor(write_model(tmp_path / name, name), **arguments)
+
+
+def test_siglip_scores_each_text_by_itself_on_request(tmp_path):
+    folder, texts, sample = question(tmp_path, "siglip")
+
+    def logits(classes):
+        scores = Predictor(folder, overrides=["DATASET.multi_label=true"], classes=classes).probabilities(sample)
+        return np.log(scores / (1 - scores))
+
+    odds = np.exp(found := logits(texts))
+    np.testing.assert_allclose(odds / odds.sum(), MODELS["siglip"]["probabilities"], atol=2e-5)
+    arrays = load_file(file := folder / "model.safetensors")
+    save_file(arrays | {"logit_bias": arrays["logit_bias"] - 2}, file)
+    np.testing.assert_allclose(logits(texts[:2]), found[:2] - 2, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "said"),
+    [
+        ("vit", {}, "Classes: 4"),
+        ("siglip", {}, "as text with --classes"),
+        ("vit", {"architectures": ["ViTModel"]}, "fine-tune it"),
+        ("vit", {"model_type": "swin"}, "cannot open by itself"),
+    ],
+)
+def test_a_dry_run_says_how_a_model_gets_its_classes(tmp_path, capsys, name, changes, said):
+    folder = write_model(tmp_path / name, name, **changes)
+    if "model_type" in changes:  # The weights must not be needed to refuse it.
+        (folder / "model.safetensors").write_bytes(b"not fetched")
+    main(["--dry_run", "-w", str(folder)])
+    assert said in "".join(capsys.readouterr())
+
+
+def test_a_fine_tuned_model_is_compared_with_the_one_it_came_from(tmp_path):
+    folder, data = write_model(tmp_path / "vit", "vit"), class_folders(tmp_path / "d", ["fish", "dog"])
+    tuned = fine_tune(data, folder, overrides=["epochs=1"]).weights
+    assert main(["--test", "-w", str(tuned), "-w", str(folder), "--data", str(data)]) == 0
+    found = json.loads((tmp_path / "output/vit/comparison/comparison.json").read_text())
+    assert main(["--test", "-w", str(tuned)]) == 0
+    own = json.loads((tuned.parent / "test/metrics.json").read_text())
+    assert (found["samples"], found["top1"]["a"]) == (own["samples"], own["top1"])
