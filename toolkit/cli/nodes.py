@@ -45,7 +45,6 @@ def _hide_password(url: str, words: list[str]) -> None:
 
 
 def _terms(flags: Namespace, words: list[str], cfg: Config) -> Terms:
-
     (least, most), nproc, folder = flags.nodes, flags.nproc or 1, Path(cfg.output_dir)
     sources = {"test": cfg.DATASET.get("test")}
     if flags.mode != "test":

@@ -57,6 +57,8 @@ def server_of(url: str) -> Server | None:
         raise ConfigError("--rendezvous takes file:///FOLDER, redis://HOST:PORT/JOB or etcd://HOST:PORT/JOB.")
     scheme, job = parts["scheme"], (parts["job"] or "").strip("/")
     password = unquote(parts["password"] or "") or os.environ.get(PASSWORD, "")
+    if parts["user"] and not password:  # Some Redis clients read that word as the password, so it is never shown.
+        raise ConfigError(f"--rendezvous has a user's name but no password. Set {PASSWORD}, or write USER:PASSWORD@.")
     return Server(scheme, parts["host"], int(parts["port"] or _PORTS[scheme]), job, parts["user"] or "", password)
 
 

@@ -15,6 +15,7 @@ from toolkit.config.node import Config, plain
 from toolkit.errors import DataError
 from toolkit.loader.sources.build import build_reader
 from toolkit.loader.sources.samples import Reader, as_list
+from toolkit.modeling.weights.run_folders import is_run_folder, weights_of_run
 from toolkit.runs.description import Location
 from toolkit.runtime.files import sha256_of
 
@@ -35,8 +36,8 @@ def facts_of(cfg: Config, sources: Mapping[str, Config], weights: Location | Non
         with suppress(PackageNotFoundError):
             facts[f"the version of {package}"] = version(package)
     if weights:
-        facts["the weights of -w"] = digest(_of_weights(Path(weights)) or str(weights))
-    for name, value in plain(cfg).items():
+        facts["the weights of -w"] = digest(_of_weights(Path(weights).expanduser()) or str(weights))
+    for name, value in _without_repeats(plain(cfg), {}).items():
         entries = {f"{name}.{key}": own for key, own in value.items()} if isinstance(value, dict) else {name: value}
         for key, own in entries.items():
             if key.rpartition(".")[2] not in _OF_ONE_MACHINE:
@@ -52,7 +53,7 @@ def facts_of(cfg: Config, sources: Mapping[str, Config], weights: Location | Non
 def differences(own: Facts, other: Facts) -> str:
     """Empty if there is none."""
     found = []
-    for name in sorted(own | other, key=lambda name: "." in name):  # Sections often only repeat a top-level key.
+    for name in own | other:
         if (here := own.get(name, "none")) != (there := other.get(name, "none")):
             found.append(name if _DIGEST in (here[0], there[0]) else f"{name} ({here} against {there})")
     return ", ".join(found[:_MOST_NAMED]) + (" and more" if len(found) > _MOST_NAMED else "")
@@ -60,6 +61,16 @@ def differences(own: Facts, other: Facts) -> str:
 
 def digest(value: object) -> str:
     return _DIGEST + hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:12]
+
+
+def _without_repeats(section: Mapping[str, object], outer: Mapping[str, object]) -> dict[str, object]:
+    """Splits inherit keys such as `seed`, and a difference in one must not look like a difference in the data."""
+    inherited = {**outer, **section}
+    return {
+        key: _without_repeats(own, inherited) if isinstance(own, dict) else own
+        for key, own in section.items()
+        if (key, own) not in outer.items()
+    }
 
 
 def _placeless(value: object, is_data: bool) -> object:
@@ -74,8 +85,9 @@ def _placeless(value: object, is_data: bool) -> object:
 
 
 def _of_weights(path: Path) -> list[str]:
-    """A file, or an export's folder. A URL or a name on the hub has no files here."""
-    return [sha256_of(file) for file in (sorted(path.iterdir()) if path.is_dir() else [path]) if file.is_file()]
+    """A file, a run's best weights, or a model's folder. A URL or a name on the hub has no files here."""
+    files = [weights_of_run(path)] if is_run_folder(path) else sorted(path.glob("[!.]*")) if path.is_dir() else [path]
+    return [sha256_of(file) for file in files if file.is_file()]
 
 
 def _of_samples(reader: Reader) -> list[Iterable[object]]:
