@@ -1,3 +1,4 @@
+import re
 import sys
 
 import pytest
@@ -5,7 +6,7 @@ import pytest
 from toolkit.runtime.watchdog import Pulse, blame
 
 from support.tiny import main_command, write_config
-from support.training import FAULTY, as_flags, bare_ranks
+from support.training import FAULTY, as_flags, bare_ranks, train
 
 
 def test_the_rank_that_is_not_waiting_is_blamed():
@@ -44,3 +45,13 @@ def test_the_other_rank_ends_and_names_the_culprit(tmp_path, action, culprit, st
         assert "Traceback" not in log
         if action != "freeze":
             assert processes[culprit].wait(timeout=30) != 0
+
+
+@pytest.mark.slow
+def test_a_test_keeps_to_the_timeout_that_its_error_names(tmp_path):
+    train(config := write_config(tmp_path), tmp_path / "out", *FAULTY, "epochs=1")
+    settings = [*FAULTY, "PARALLEL.step_timeout=6", "PARALLEL.first_step_timeout=7", "compile_test=false"]
+    command = main_command("-c", config, "--test", "-w", tmp_path / "out", *as_flags(settings))
+    with bare_ranks(2, command, FAULT="stall_in_validation 1 1") as processes:
+        _, log = processes[0].communicate(timeout=120)
+    assert processes[0].returncode == 1 and re.search("no step has finished in [67] seconds", log), log

@@ -8,6 +8,7 @@ from toolkit.config.alarm_keys import alarm_keys
 from toolkit.config.node import Config
 from toolkit.config.private import names_no_samples
 from toolkit.config.resolve import checked
+from toolkit.config.training_keys import ParallelKeys
 from toolkit.errors import ConfigError, JobError
 from toolkit.exporting.compiled import fastest_engine
 from toolkit.inference.engine import Engine, open_engine
@@ -59,7 +60,8 @@ def test_model(cfg: Config, weights: Location) -> dict[str, Any]:
     ranks.join()
     if not dataset.labelled:
         return write_submission(fastest_engine(engine, cfg.compile_test, len(dataset)), cfg, dataset)
-    with watchdog.watched():
+    keys = ParallelKeys(**cfg.get("PARALLEL", {}))
+    with watchdog.watched(keys.step_timeout, keys.first_step_timeout):
         evaluation, events = _evaluate(cfg, engine, dataset)
         known, samples = description.provenance, dataset.samples
         seen = int(known.has_seen(fingerprints(samples.reader, samples.rows)).sum()) if known else 0
