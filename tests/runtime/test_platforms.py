@@ -2,11 +2,14 @@
 
 import os
 import sys
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from toolkit.runtime import device, files
 from toolkit.runtime.log import for_shell
+from toolkit.training import finishing
 
 
 def test_on_windows_a_save_waits_for_a_reader_to_close_the_file(tmp_path, monkeypatch, caplog):
@@ -36,6 +39,17 @@ def test_on_windows_a_save_waits_for_a_reader_to_close_the_file(tmp_path, monkey
 def test_a_printed_command_is_quoted_for_the_platforms_shell(monkeypatch, platform, line):
     monkeypatch.setattr(sys, "platform", platform)
     assert for_shell("-w", r"C:\a.mp4", "my clip", "(a|b)") == line
+
+
+def test_the_commands_after_a_refit_are_quoted_too(monkeypatch):
+    said = []
+    monkeypatch.setattr(finishing, "say_once", said.append)
+    monkeypatch.setattr(finishing, "earlier_run_of", lambda _: "old")
+    finishing.finish(Mock(path=Path("my clips"), displaced=Path("my clips/1")), Mock(), Mock(), None, None)
+    assert [line.partition("reelkit ")[2] for line in said] == [
+        "--export -w 'my clips'",
+        "--test -w 'my clips/1' -w 'my clips' --data PATH",
+    ]
 
 
 def test_a_gpu_build_that_was_overwritten_is_noticed(monkeypatch):

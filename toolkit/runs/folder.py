@@ -25,7 +25,7 @@ from toolkit.runs.lock import STAGING_PREFIX, holding
 from toolkit.runs.provenance import Provenance
 from toolkit.runs.result import SUMMARY, Result, read_summary, repoint_summary
 from toolkit.runs.tested import COMPARISON_RESULTS, TEST_RESULTS
-from toolkit.runtime.files import atomic_write
+from toolkit.runtime.files import atomic_write, replace_file
 from toolkit.runtime.signals import StopRequest, handling_stop_signals
 
 log = logging.getLogger(__name__)
@@ -104,7 +104,7 @@ class RunFolder:
             self._displace()
             self.describe(self.description)
             for file in sorted(self.work.iterdir(), key=lambda file: file != best):
-                os.replace(file, self.path / file.name)
+                replace_file(file, self.path / file.name)
             self.work = self.path
 
     def result(self, **findings: Any) -> Result:

@@ -9,7 +9,7 @@ from toolkit.runs.displaced import earlier_run_of
 from toolkit.runs.folder import RunFolder
 from toolkit.runs.provenance import Provenance
 from toolkit.runs.result import Result
-from toolkit.runtime.log import say_once
+from toolkit.runtime.log import for_shell, say_once
 
 
 def finish(
@@ -18,11 +18,11 @@ def finish(
     folder.finish(provenance.model_copy(update={"scores": result.scores()}))
     result.write_summary()
     if run := earlier_run_of(export := folder.path / "export"):
-        say_once(f"{export} still serves the model in {run}. To replace it: reelkit --export -w {folder.path}")
+        command = for_shell("reelkit", "--export", "-w", str(folder.path))
+        say_once(f"{export} still serves the model in {run}. To replace it: {command}")
     if valid and evaluation and (found := evaluation.predictions.by_class):
         return replace(result, comparison=compare_with_displaced(folder, valid, found))
     if folder.displaced:
-        say_once(
-            f"To compare it with the earlier model: reelkit --test -w {folder.displaced} -w {folder.path} --data PATH"
-        )
+        command = for_shell("reelkit", "--test", "-w", str(folder.displaced), "-w", str(folder.path), "--data", "PATH")
+        say_once(f"To compare it with the earlier model: {command}")
     return result
