@@ -1,10 +1,11 @@
 import shutil
+from unittest.mock import Mock
 
 import pytest
 
 from toolkit import get_config
 from toolkit.cli import main
-from toolkit.nodes.boards import server_of
+from toolkit.nodes.boards import PASSWORD, server_of
 from toolkit.nodes.facts import differences, facts_of
 
 from support.tiny import write_clip, write_config
@@ -40,6 +41,17 @@ def test_a_runs_folder_stands_for_its_best_weights_alone(tmp_path):
     assert facts_of(cfg, {}, run) == first == facts_of(cfg, {}, best)
     best.write_bytes(b"other weights")
     assert differences(first, facts_of(cfg, {}, run)) == "the weights of -w"
+
+
+def test_a_password_leaves_the_command_line_before_the_config_is_read(monkeypatch):
+    words = ["-c", "absent.yaml", "--nodes", "2", "--rendezvous", "redis://:hunter2@127.0.0.1"]
+    monkeypatch.setattr("sys.argv", ["reelkit", *words])
+    monkeypatch.setattr("sys.orig_argv", ["python", "reelkit", *words])
+    monkeypatch.setattr("os.execve", execve := Mock(side_effect=SystemExit))
+    with pytest.raises(SystemExit):
+        main(words)
+    _, command, environment = execve.call_args.args
+    assert (command[-1], environment[PASSWORD]) == ("redis://127.0.0.1:6379", "hunter2")
 
 
 def test_a_password_is_read_however_it_is_escaped_and_never_shown():

@@ -35,6 +35,12 @@ _TASK_OPTIONS = (
 
 
 def run(flags: Namespace, words: list[str]) -> int:
+    if flags.nodes:  # Before the config is read, which may import Paddle or download a model.
+        from toolkit.cli.nodes import hide_password
+        from toolkit.runtime.launch import require_collectives
+
+        require_collectives("--nodes")
+        hide_password(flags.rendezvous, words)
     overrides = [*flags.override, *([f"seed={flags.seed}"] if flags.seed is not None else [])]
     overrides += alarm_overrides(flags.alarm, flags.false_alarms, flags.recall, flags.threshold)
     overrides += ["private=true"] if flags.private else []

@@ -16,7 +16,6 @@ from toolkit.nodes.facts import facts_of
 from toolkit.nodes.node import run_node
 from toolkit.nodes.terms import Terms
 from toolkit.runs.checkpoints import STATE, saved_files
-from toolkit.runtime.launch import require_collectives
 
 _MUST_AGREE = (
     *("mode", "task", "validate", "resume", "amp", "amp_level", "multigrid", "fleet", "train_dali"),
@@ -26,8 +25,6 @@ _MUST_AGREE = (
 
 def join_job(flags: Namespace, words: list[str], config: Callable[[], Config]) -> None:
     """`config` gives the config with the data of --data in it."""
-    require_collectives("--nodes")
-    _hide_password(flags.rendezvous, words)
     logging.disable(logging.WARNING)  # Rank 0 will say what there is to say about the data.
     try:
         terms = _terms(flags, words, config())
@@ -36,7 +33,7 @@ def join_job(flags: Namespace, words: list[str], config: Callable[[], Config]) -
     run_node(flags.rendezvous, flags.host, terms)
 
 
-def _hide_password(url: str, words: list[str]) -> None:
+def hide_password(url: str, words: list[str]) -> None:
     """Anyone on the machine can read a command line, so the program starts again with a URL that has no password."""
     server = server_of(url)
     if server and server.password and url != str(server) and words == sys.argv[1:]:
