@@ -116,22 +116,26 @@ def test_two_nodes_train_and_test_as_one_process_does(start, tmp_path):
 def test_nodes_with_different_configs_each_give_one_error(start, tmp_path):
     config = write_config(tmp_path)
     nodes = [start("-c", config, "--nodes", 2, "--seed", seed) for seed in (1, 2)]
-    assert all("differ in the config's seed" in log for log in outputs_of(*nodes, status=2))
+    assert all("differ in the config's seed. Give every node" in log for log in outputs_of(*nodes, status=2))
 
 
 @pytest.mark.parametrize(
-    ("url", "victim", "number"),
-    [("redis", 0, signal.SIGKILL), ("etcd", 1, signal.SIGKILL), ("file", 0, signal.SIGTERM)],
+    ("url", "victim", "number", "strategy"),
+    [
+        ("redis", 0, signal.SIGKILL, "data_parallel"),
+        ("etcd", 1, signal.SIGKILL, "sharded"),
+        ("file", 0, signal.SIGTERM, "pipeline"),
+    ],
     indirect=["url"],
 )
-def test_a_range_survives_a_join_and_a_loss_with_the_weights_of_an_unbroken_run(start, tmp_path, victim, number):
+def test_a_range_survives_a_join_and_a_loss_with_an_unbroken_runs_weights(start, tmp_path, victim, number, strategy):
     config, out, common = write_config(tmp_path, train=14), tmp_path / "out", [*SMOOTH, "epochs=30"]
     (cue := tmp_path / "cue").touch()
-    words = ["-c", config, "--nodes", "1:2", *as_flags([*FAULTY, *common, "DATASET.batch_size=2"])]
-    slow = {"FAULT": "dawdle 0 0", "FAULT_CUE": str(cue)}
-    nodes = [start(*words, **slow)]
+    settings = [*FAULTY, *common, "DATASET.batch_size=2", f"PARALLEL.strategy={strategy}"]
+    words = ["-c", config, "--nodes", "1:2", *as_flags(settings)]
+    nodes = [start(*words, FAULT="dawdle 0 0", FAULT_CUE=str(cue))]
     wait_for_an_epoch(nodes[0], 1, out)
-    nodes.append(start(*words, **slow))
+    nodes.append(start(*words, FAULT="dawdle 1 0", FAULT_CUE=str(cue)))  # A pipeline has its head on the last rank.
     wait_for_an_epoch(nodes[1], 2, out)
     family = [each for node in nodes for top in [psutil.Process(node.pid)] for each in (top, *top.children(True))]
     assert not any(SECRET in " ".join(process.cmdline()) for process in family)
