@@ -1,6 +1,7 @@
 import ctypes
 import signal
 import socket
+import subprocess
 import sys
 import threading
 import time
@@ -19,6 +20,19 @@ def test_only_a_second_ctrl_c_insists():
             assert stop.signal == number
         with pytest.raises(KeyboardInterrupt):
             signal.raise_signal(signal.SIGINT)
+
+
+@pytest.mark.slow
+def test_a_configs_import_of_paddle_is_quiet_and_leaves_sigterm_to_us():
+    script = """
+import signal
+from toolkit.config.imports import run_imports
+signal.signal(signal.SIGTERM, lambda *_: print("handled"))
+run_imports(["paddle"], "imports")
+signal.raise_signal(signal.SIGTERM)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "handled\n") and "ccache" not in done.stderr
 
 
 def test_another_thread_leaves_the_handlers_alone():

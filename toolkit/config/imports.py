@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 
 from toolkit.errors import ConfigError, ReelkitError
+from toolkit.runtime.signals import reclaim_sigterm
 
 
 def run_imports(names: object, where: str) -> list[str]:
@@ -28,6 +29,7 @@ def _run_import(name: str, where: str) -> str:
     is_file = name.endswith(".py")
     if is_file and not os.path.isfile(name):
         raise ConfigError(f"{where}: {name} is neither beside the config nor in the working folder.")
+    importlib.import_module("toolkit.runtime.device")  # The user's code may be the first to import Paddle, which warns.
     try:
         if is_file:
             return _import_file(Path(name).resolve())
@@ -36,6 +38,8 @@ def _run_import(name: str, where: str) -> str:
         raise
     except Exception as error:
         raise ConfigError(f"{where}: importing {name}{_line_in(error, name)} failed with {error!r}.") from error
+    finally:
+        reclaim_sigterm()
     return name
 
 
