@@ -3,9 +3,10 @@ import pytest
 
 from toolkit.fitting.estimate import estimate, learning_curve, suspects
 from toolkit.fitting.left_out import PENALTY, LeftOut, ridge_targets
+from toolkit.fitting.solution import _calibrated
 from toolkit.fitting.solving import solve
 from toolkit.fitting.weighing import Weighing
-from toolkit.solver.ridge import class_weights
+from toolkit.solver.ridge import UNCALIBRATED, class_weights
 
 LABELS = np.random.default_rng(0).choice(3, 60, p=[0.5, 0.3, 0.2])
 FOLDS = np.arange(60) % 5
@@ -82,3 +83,10 @@ def test_the_learning_curve_rises_where_samples_are_few():
     curve = learning_curve(likeness, labels, folds, np.ones(150, bool), top1)
     assert [size for size, _ in curve] == [45, 60, 135] and curve[0][1] < curve[-1][1] == pytest.approx(top1)
     assert learning_curve(likeness[:, :60], labels, folds, np.ones(150, bool), 0.9)[-1] == (135, 0.9)
+
+
+def test_one_class_alone_does_not_set_the_scale():
+    labels = np.array([0, 0, 0, 0, 1])
+    scores = np.where(labels[:, None] == 0, [0.9, -0.9], [0.2, -0.2])
+    scaling, loss = _calibrated(scores, labels, np.arange(5))
+    assert scaling.scale == UNCALIBRATED and loss == np.inf

@@ -7,7 +7,7 @@ import numpy as np
 
 from toolkit.fitting import estimate
 from toolkit.fitting.comparison import Comparison, Sources
-from toolkit.fitting.folds import learnable, learnable_classes
+from toolkit.fitting.folds import judgeable, learnable, learnable_classes
 from toolkit.fitting.gathering import Gathering
 from toolkit.fitting.solution import Solution
 from toolkit.loader.dataset import Dataset
@@ -25,8 +25,7 @@ def findings_of(solution: Solution, comparison: Comparison, train: Dataset, targ
     """The interval is for a set of `fresh` samples."""
     if target.multi_label:
         return _of_several_labels(solution, comparison, train, target, fresh)
-    sources, judged = solution.sources, learnable(solution.labels, solution.sources.folds)
-    judged &= len(np.unique(solution.labels[judged])) > 1  # One class alone is always guessed right.
+    sources, judged = solution.sources, judgeable(solution.labels, solution.sources.folds)
     samples, labels = solution.used[judged], solution.labels[judged]
     chances = target.probabilities(solution.left_out[judged])
     by_class = Detections(target, membership(labels, chances.shape[1]), chances, np.ones(len(labels), bool))

@@ -50,6 +50,12 @@ def learnable(labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
     return np.asarray(np.bincount(classes)[labels] > 1)
 
 
+def judgeable(labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Of one label, the learnable samples. There are none if they are of one class, which is always guessed right."""
+    found = learnable(labels, folds)
+    return found & (len(np.unique(labels[found])) > 1)
+
+
 def learnable_classes(labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """Of several labels, those with samples in two folds, and samples without them in two."""
     by_fold = [labels[folds == fold] for fold in np.unique(folds)]

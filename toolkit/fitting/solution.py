@@ -7,7 +7,7 @@ import numpy as np
 
 from toolkit.fitting.comparison import Comparison, Sources, sources_of
 from toolkit.fitting.descriptors.base import Descriptor
-from toolkit.fitting.folds import learnable, learnable_classes
+from toolkit.fitting.folds import judgeable, learnable_classes
 from toolkit.fitting.gathering import Gathering, Trim
 from toolkit.fitting.kernels import MOST_LANDMARKS, Kernel, Rows
 from toolkit.fitting.solving import solve
@@ -114,6 +114,6 @@ def _calibrated(scores: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> tu
         scale = 2 * UNCALIBRATED
         halfway = scale * (labels.mean(axis=0) - 0.5)
         return Scaling(np.where(known, fitted.scale, scale), np.where(known, fitted.bias, halfway)), loss
-    judged = np.flatnonzero(learnable(labels, folds))[:_MOST_CALIBRATED]
+    judged = np.flatnonzero(judgeable(labels, folds))[:_MOST_CALIBRATED]
     scale, loss = calibration(scores[judged], labels[judged]) if len(judged) else (UNCALIBRATED, np.inf)
     return Scaling(np.array(scale, np.float32), np.zeros((), np.float32)), loss
