@@ -1,11 +1,23 @@
 import logging
+import re
 import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from toolkit import ConfigError, DataError, Predictor, WeightsError, export, fit, get_config, test_model, train_model
+from toolkit import (
+    ConfigError,
+    DataError,
+    Predictor,
+    WeightsError,
+    compare,
+    export,
+    fit,
+    get_config,
+    test_model,
+    train_model,
+)
 from toolkit.cli import main
 from toolkit.fitting import clock, keeping, update
 from toolkit.fitting.kept import read_contents
@@ -90,10 +102,13 @@ def test_updates_chain_from_one_class_or_one_picture(old, tmp_path, capsys):
     pictures(tmp_path / "second", ["green"], range(6))
     assert main(["--data", "second", "-w", str(old.weights.parent)]) == 0
     assert "Validation: 5 of 5" in capsys.readouterr().out  # Four old samples, and one of the new class.
-    assert test_model(get_config("output/second/config.yaml"), "output/second")["samples"] == 1
+    tested = test_model(get_config("output/second/config.yaml"), "output/second")
+    assert tested["samples"] == 1 and "The 4 earlier held-out" in "".join(tested["cautions"])
     shutil.rmtree("second")
     third = fit(pictures(tmp_path / "third", ["amber"], [0]), weights="output/second")
     assert says(third.weights, tmp_path, COLOURS) == list(COLOURS)
+    with pytest.raises(ConfigError, match="held out no new file"):
+        test_model(get_config(third.config), third.weights)
     model = Description.of_weights(third.weights)
     assert model.target.names == ["blue", "red", "green", "amber"] and third.samples["used"] == 27
     assert model.target.alarms == [1] and model.config.ALARMS.recall == 0.9 and model.target.thresholds
@@ -135,6 +150,17 @@ def test_a_group_stays_on_one_side_and_privacy_carries_on(tmp_path, private):
     assert len(sides) == 5 and sum(held for _, held in sides) == 1 and result.validation["samples"] == 6
     assert (b"anna" not in result.weights.with_name(KEPT).read_bytes()) == private
     assert (str(tmp_path) not in str(read_metadata(result.weights))) == private
+
+
+def test_a_private_update_in_place_is_compared_and_names_nobody(tmp_path, monkeypatch):
+    monkeypatch.setattr("toolkit.fitting.ending.write_training_report", write_training_report)
+    run = first_fit(tmp_path, private=True, group=r"anna\d+").weights.parent
+    result = fit(pictures(tmp_path / "new", ["red"], range(10, 20)), weights=run, overrides=[f"output_dir={run}"])
+    assert result.comparison["samples"] == result.validation["samples"] == 6
+    again = compare(run / "previous/001", run)
+    assert again["samples"] == 2 and "The 4 earlier held-out" in "".join(again["cautions"])
+    naming = {file.name for file in run.rglob("*") if file.is_file() and re.search(rb"anna\d", file.read_bytes())}
+    assert naming == {"config.yaml", "samples.csv"}
 
 
 def test_an_old_group_joins_a_new_validation_set(tmp_path):

@@ -139,7 +139,7 @@ def _verdict(name: str, score: dict[str, Any]) -> str:
     if score["a"] is None:
         return f"The {name} is unknown, since no class has samples both with it and without it."
     groups, p = score["groups"], f"p = {score['p']:.2g}"
-    test = f"paired test over {groups:,} groups, {p}" if groups else f"paired test, {p}"
+    test = f"paired test over {groups:,} group{'s' * (groups > 1)}, {p}" if groups else f"paired test, {p}"
     if "mcnemar_p" in score:
         mcnemar = f"exact McNemar test, p = {score['mcnemar_p']:.2g}"
         test = f"{test}; sample by sample, {mcnemar}" if groups else mcnemar

@@ -91,4 +91,6 @@ def end_fit(
         **more,
     )
     provenance = provenance or provenance_of(cfg, train.samples)
+    if valid:
+        provenance = provenance.model_copy(update={"held_out_earlier": len(valid) - len(valid.samples.present())})
     return finish(folder, result, provenance, valid, evaluation)

@@ -27,6 +27,7 @@ from toolkit.report.sections import (
     unreadable_part,
 )
 from toolkit.report.timelines import event_parts
+from toolkit.runs.description import Description
 from toolkit.runs.folder import read_history
 
 # The keys of a split that say how its samples are read or generated, and not which ones they are.
@@ -88,6 +89,17 @@ def cautions_of_test(
         fact = f"The model was trained on {seen:,} of these {len(predictions):,} samples, so the figures are too good."
         return [fact] * bool(seen) + cautions(predictions)
     return ["These are the samples that the model was trained on, so the figures are too good.", *cautions(predictions)]
+
+
+def cautions_of_update(cfg: Config, model: Description) -> list[str]:
+    """A sentence for a test on an updated model's own validation files, which lack the samples that it kept."""
+    gone = model.provenance.held_out_earlier if model.provenance else 0
+    if not gone or _reused_split(cfg.DATASET.get("test") or {}, model.trained_on or {}) != "validation":
+        return []
+    return [
+        f"These are only the held-out files of the update. The {gone:,} earlier held-out sample(s) were kept as "
+        "descriptors, and count only in the validation score of its summary.json."
+    ]
 
 
 def _reused_split(source: Mapping[str, Any], trained_on: Mapping[str, Any]) -> str | None:

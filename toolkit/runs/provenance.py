@@ -42,6 +42,8 @@ class Provenance(BaseModel):
     """Whether all of those files have one."""
     held_out: list[str] = []
     """The stand-ins for DATASET.held_out."""
+    held_out_earlier: NonNegativeInt = 0
+    """The validation samples of an update of which it has only descriptors."""
 
     scores: dict[str, dict[str, float | None]] | None = None
     """The single numbers of `validation`, `estimate` and `events` in summary.json. None until the run has finished."""

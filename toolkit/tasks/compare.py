@@ -17,6 +17,7 @@ from toolkit.inference.stored_config import model_config
 from toolkit.loader.dataset import Dataset
 from toolkit.loader.given_data import with_data
 from toolkit.loader.splits import open_split
+from toolkit.report.of_test import cautions_of_update
 from toolkit.report.private import gallery_of
 from toolkit.runs.description import Description, Location
 from toolkit.runs.exports import describe
@@ -57,6 +58,7 @@ def compare(
         raise DataError("The test samples have no labels, so they cannot tell which model is better. Give --data.")
     selection = select(dataset.samples, dataset.class_names or targets[1].class_names, classes, models)
     selection.require_samples()
+    selection.cautions += [] if data else cautions_of_update(cfg, models[1])
 
     events: list[np.ndarray | None] = [None, None]
     if selection.samples.timelines():

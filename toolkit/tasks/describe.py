@@ -139,6 +139,8 @@ def _data(model: Description) -> Iterator[str]:
         facts += [f"{known.groups:,} groups"] if known.groups else []
         facts += [f"{known.earlier_samples:,} more in the models that it started from"] if known.earlier_samples else []
     facts += [f"{len(held_out):,} files held out"] if held_out else []
+    if known and known.held_out_earlier:
+        facts.append(f"{known.held_out_earlier:,} earlier samples held out as descriptors")
     yield f"Training data: {', '.join(facts if known else ['its size is not recorded', *facts])}"
 
 

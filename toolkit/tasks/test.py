@@ -22,7 +22,7 @@ from toolkit.loader.dataset import Dataset
 from toolkit.loader.sources.fingerprints import fingerprints
 from toolkit.loader.splits import open_split
 from toolkit.registry import TASKS
-from toolkit.report.of_test import cautions_of_test, write_test_report
+from toolkit.report.of_test import cautions_of_test, cautions_of_update, write_test_report
 from toolkit.report.results import write_results
 from toolkit.runs.as_trained import as_trained
 from toolkit.runs.description import Description, Location
@@ -55,6 +55,11 @@ def test_model(cfg: Config, weights: Location) -> dict[str, Any]:
     target = description.target_under(cfg, weights, from_data=True)
     if is_export(weights) and not (description.provenance or (description.trained_on or {}).get("train")):
         _mind_unknown_training_data(cfg, printable(weights))
+    if description.provenance and description.provenance.held_out_earlier and _has_only_training_files(cfg):
+        raise ConfigError(
+            f"{printable(weights)} is an update that held out no new file, and has only descriptors of the earlier "
+            "ones. Give test samples with --data, or read its validation score with --dry_run."
+        )
     dataset = open_split(cfg, "test", target, description.held_out_under(cfg))
     engine = open_engine(weights, cfg, target)
     ranks.join()
@@ -66,6 +71,7 @@ def test_model(cfg: Config, weights: Location) -> dict[str, Any]:
         known, samples = description.provenance, dataset.samples
         seen = int(known.has_seen(fingerprints(samples.reader, samples.rows)).sum()) if known else 0
         evaluation.metrics["cautions"] = cautions_of_test(cfg, evaluation.predictions, description.trained_on, seen)
+        evaluation.metrics["cautions"] += cautions_of_update(cfg, description)
         evaluation.metrics["cautions"] += unfamiliar_cautions(engine.calibration.familiarity, dataset)
         if ranks.rank() == 0:
             _publish(cfg, dataset, evaluation, events, str(weights), description)
@@ -91,6 +97,10 @@ def _evaluate(cfg: Config, engine: Engine, dataset: Dataset) -> tuple[Evaluation
     events = evaluate_events(watched, rule)
     evaluation.metrics.update(events.figures)
     return evaluation, events
+
+
+def _has_only_training_files(cfg: Config) -> bool:
+    return bool(cfg.DATASET.get("train") and not cfg.DATASET.get("test"))
 
 
 def _mind_unknown_training_data(cfg: Config, export: str) -> None:
