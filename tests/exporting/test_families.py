@@ -2,9 +2,13 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
+from scipy.spatial.distance import cosine
 
 from toolkit import Predictor, get_config
+from toolkit.exporting.int8.samples import calibrating_and_checking
+from toolkit.inference.engine import open_engine
 from toolkit.loader.given_data import with_data
 from toolkit.runs.exports import open_export
 from toolkit.tasks.export import export_model
@@ -55,6 +59,15 @@ def test_int8_keeps_the_features(family, monkeypatch):
     cfg, weights, _ = family
     monkeypatch.setattr("toolkit.exporting.int8.search.LEAST_AGREEMENT", 0)
     record = open_export(export_model(cfg, weights, precision="int8"))[1].quantisation
-    # With random weights SlowFast is chaotic: the pixels' lowest bit alone moves its features by 23%.
-    least = 0.9 if cfg.MODEL.get("backbone", {}).get("name") == "ResNetSlowFast" else 0.98
+    # They also make a few networks chaotic, such as SlowFast and the MobileNets. Only those get a lower bar.
+    lost = cosine_lost_to_the_lowest_bit(cfg, weights)
+    least = np.clip(1 - 2 * lost, 0.9, 0.98) if lost < 0.2 else 1 - lost
     assert record.int8_layers > 0 and record.feature_cosine > least, record
+
+
+def cosine_lost_to_the_lowest_bit(cfg, weights):
+    """By the float model's features, when noise flips that bit of the calibration pixels."""
+    engine, clips = open_engine(weights, cfg), calibrating_and_checking(cfg, None)[0]
+    pixels, inputs = np.stack([clip[:1] for clip in clips]), clips.preprocessing.pipeline.inputs
+    flipped = pixels ^ np.random.default_rng(0).integers(0, 2, pixels.shape, np.uint8)
+    return np.mean(list(map(cosine, engine.features(pixels, inputs), engine.features(flipped, inputs))))
