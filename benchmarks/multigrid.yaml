@@ -1,10 +1,6 @@
 # tsm_r18, cut down so that eighteen trainings fit in half an hour of one core.
 _base_: ../configs/video/tsm_r18.yaml
 
-MODEL:
-  backbone: {blocks: [2, 2, 2]}
-  head: {in_channels: 256}
-
 DATASET: {batch_size: 8, num_workers: 1}
 
 # No RandomFlip: direction tells some of the classes.
