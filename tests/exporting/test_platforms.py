@@ -7,7 +7,7 @@ import pytest
 from paddle import inference
 
 from toolkit import Predictor
-from toolkit.exporting import child, write
+from toolkit.exporting import child, parts, write
 from toolkit.runs.exports import open_export
 from toolkit.tasks.export import export_model
 
@@ -25,7 +25,7 @@ def test_the_reference_is_worked_out_on_the_cpu_and_the_gpu_is_given_back(tmp_pa
     def trial(*_):
         raise InterruptedError(devices[-1])
 
-    monkeypatch.setattr(write, "Trial", trial)
+    monkeypatch.setattr(parts, "Trial", trial)
     with pytest.raises(InterruptedError, match="cpu"):
         export_model(cfg, weights)
     assert devices[-1] == "gpu:1"

@@ -52,6 +52,8 @@ from toolkit import TASKS
 
 @TASKS.register()
 def probe(cfg):
+    if os.environ["PADDLE_TRAINER_ID"] != "0":  # What another rank prints goes to a log.
+        return
     folder = os.environ["PADDLE_LOG_DIR"]
     logs = [open(entry).read() for entry in os.scandir(folder) if entry.is_file()]
     titles = [" ".join(process.cmdline()) for process in (psutil.Process(), psutil.Process().parent())]

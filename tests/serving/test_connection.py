@@ -113,7 +113,7 @@ def test_abandoned_requests_give_up_their_workers(predictor, address, tmp_path, 
         finally:
             given_up.append(video)
 
-    monkeypatch.setattr(predictor, "predict", decode_without_end)
+    monkeypatch.setattr(predictor, "answer", decode_without_end)
     upload = upload_of(write_video(tmp_path / "a.mp4"))
     try:
         with socket.create_connection(address) as first, socket.create_connection(address) as second:

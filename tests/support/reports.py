@@ -55,7 +55,9 @@ def dataset_of(names, samples, frames=8, stages=_PIXELS, groups=None, path="clip
     reader.path = lambda index: path.format(name=names[labels[index]], index=index)
     reader.groups = groups and list(groups)
     pipeline = (
-        build_pipeline(stages) if stages else SimpleNamespace(inputs=Arrays({"edges": (4,)}), source_of=ArraySource)
+        build_pipeline(stages)
+        if stages
+        else SimpleNamespace(inputs=Arrays({"edges": (4,)}), source_of=ArraySource, reads=None)
     )
     return Dataset(Samples(reader, np.arange(samples), labels, list(names)), pipeline)
 

@@ -168,7 +168,7 @@ def test_images_videos_and_frame_folders_are_told_apart(tmp_path, colours):
     assert kinds == {"colours": True, "albums": True, "frames": False, "videos": False}
     (tmp_path / "empty").mkdir()
     with pytest.raises(DataError, match="no class folders"):
-        holds_images(tmp_path / "empty")
+        fit(tmp_path / "empty")
 
 
 def test_the_descriptor_in_the_docs_is_tried(colours, tmp_path):

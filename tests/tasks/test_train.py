@@ -10,6 +10,7 @@ import pytest
 from toolkit import ConfigError, build_dataset, get_config, train_model
 from toolkit import test_model as run_test
 from toolkit.config.node import plain
+from toolkit.modeling.cpu.onednn import has_bfloat16
 from toolkit.training.records import Records
 
 from support.tiny import main_command, read_metrics, run_main, write_config
@@ -36,7 +37,7 @@ def test_the_command_trains_and_fills_the_output_folder(tmp_path):
         f"Report: {out / 'report.html'}",
     ]
     assert len(re.findall(r"epoch \d/3: .* \d+% waiting for data, .* left", done.stderr)) == 3
-    assert done.stderr.count("fp32.") == 1
+    assert done.stderr.count(" in bfloat16 on " if has_bfloat16() else "fp32.") == 1
     assert run_test(get_config(config), out / "tiny_best.pdparams")["top1"] == 1
 
 
@@ -60,7 +61,7 @@ def test_the_result_and_the_summary_say_what_was_used_and_the_config_is_left_alo
 
     result = train_model(cfg)
     assert f"{deleted} counts as wrong" in caplog.text
-    ((_, best, _, skipped),) = reports
+    ((_, best, _, skipped, *_),) = reports
     assert [Path(failure.path) for failure in skipped] == [damaged]
     assert result.samples == {"found": 18, "used": 17 - len(best.failures)}
     assert (result.weights, result.config) == (tmp_path / "out/tiny_best.pdparams", tmp_path / "out/config.yaml")

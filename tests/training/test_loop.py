@@ -110,7 +110,7 @@ def test_multigrid_on_a_small_set_validates_at_the_configs_own_shape(config, tmp
     monkeypatch.setattr("toolkit.solver.growing._FEWEST_LAST_UPDATES", 3)
     train(config, tmp_path, "epochs=4", multigrid=True, validate=True)
     rows = read_metrics(tmp_path)
-    assert [(row["crop"], "val_top1" in row) for row in rows] == [(16, False), (16, False), (24, False), (32, True)]
+    assert [(row["crop"], "val_top1" in row) for row in rows] == [(16, False)] * 4 + [(32, True)]
     assert {samples_of(row) for row in rows} == {12}
 
 

@@ -15,31 +15,38 @@ def phases(plan):
     return [(phase.end, *phase.cycle[-1]) for phase in plan.phases]
 
 
-def test_a_small_set_keeps_its_batches_and_rates_and_grows_its_clips():
+def test_a_small_set_keeps_its_batches_and_gets_more_updates():
+    plan = plans("epochs=20").for_data(500, group=1)
+    assert phases(plan) == [(20, 4, 4, 96), (26, 4, 8, 128)]
+    assert sorted(plan.validation_epochs) == [19, 20, 21, 22, 23, 24, 25]
+
+
+def test_the_rates_are_the_plain_runs_from_warm_up_to_end():
     choices = plans("epochs=20")
-    plan = choices.for_data(500, group=1)
-    assert phases(plan) == [(10, 4, 4, 96), (15, 4, 8, 96), (20, 4, 8, 128)]
-    assert plan.schedule is choices.plain.schedule
-    assert sorted(plan.validation_epochs) == [9, 14, 15, 16, 17, 18, 19]
+    retimed, plain = choices.for_data(500, group=1).schedule, choices.plain.schedule
+    rates = [retimed.at(epoch, step, 2) for epoch, step in ((0, 0), (0, 1), (20, 0), (23, 0), (26, 0))]
+    assert rates == pytest.approx([plain.rate(epoch) for epoch in (0, 0.275, 11, 15.5, 20)])
 
 
 def test_the_last_shape_keeps_fifty_updates():
-    assert phases(plans("epochs=12").for_data(40, group=1)) == [(6, 4, 4, 96), (7, 4, 8, 96), (12, 4, 8, 128)]
+    assert phases(plans("epochs=12").for_data(40, group=1)) == [(12, 4, 4, 96), (17, 4, 8, 128)]
 
 
 @pytest.mark.parametrize(
     ("own", "multiple", "early"),
     [
-        ((1, 224), 1, [(1, 112), (1, 168)]),
-        ((8, 32), 1, [(4, 32), (4, 32)]),
-        ((4, 48), 1, [(4, 36), (4, 36)]),
-        ((12, 64), 4, [(8, 48), (12, 48)]),
+        ((1, 224), 1, [(10, 1, 112)]),
+        ((8, 32), 1, [(7, 4, 32)]),
+        ((4, 48), 1, [(7, 4, 36)]),
+        ((12, 64), 4, [(8, 8, 48)]),
         ((4, 32), 1, []),
     ],
 )
 def test_a_clip_gives_up_only_what_it_can_spare(own, multiple, early):
-    plain = plain_plan({"epochs": 8, "OPTIMIZER": {"learning_rate": 0.1}}, Shape(2, *own))
-    assert [(phase.frames, phase.crop) for phase in growing_plan(plain, 100, multiple).phases] == [*early, own]
+    plain = plain_plan({"epochs": 10, "OPTIMIZER": {"learning_rate": 0.1}}, Shape(2, *own))
+    *small, last = growing_plan(plain, 100, multiple).phases
+    assert [(phase.end, phase.frames, phase.crop) for phase in small] == early
+    assert (last.frames, last.crop) == own
 
 
 @pytest.mark.parametrize(("epochs", "samples"), [(1, 5000), (6, 30)])
@@ -62,4 +69,4 @@ def test_a_stated_plan_and_a_resumed_one_stand():
 
 def test_a_dry_run_shows_both_plans():
     text = dry_run(get_config("quickstart"), multigrid=True)
-    assert "epochs 1-8: batch x frames x crop 16 x 4 x 36;" in text and "128 x 2 x 34" in text
+    assert "epochs 1-15: batch x frames x crop 16 x 4 x 36;" in text and "128 x 2 x 34" in text
