@@ -18,7 +18,7 @@ def phases(plan):
 def test_a_small_set_keeps_its_batches_and_gets_more_updates():
     plan = plans("epochs=20").for_data(500, group=1)
     assert phases(plan) == [(20, 4, 4, 96), (26, 4, 8, 128)]
-    assert sorted(plan.validation_epochs) == [19, 20, 21, 22, 23, 24, 25]
+    assert sorted(plan.validation_epochs) == [19, 21, 23, 25]
 
 
 def test_the_rates_are_the_plain_runs_from_warm_up_to_end():

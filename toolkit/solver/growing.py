@@ -22,7 +22,8 @@ _WORK_OF_A_PHASE = 0.3
 _HANDOVER = 0.55
 # By then BatchNorm's running statistics, which keep 0.9 of themselves in an update, are those of the last shape.
 _FEWEST_LAST_UPDATES = 50
-_FEWEST_EPOCHS_WORTH_VALIDATING = 5
+_FEWEST_EPOCHS_WORTH_VALIDATING = 20
+_MOST_LAST_VALIDATIONS = 3
 _MOST_WORK_WORTH_IT = 0.85
 
 
@@ -38,7 +39,8 @@ def growing_plan(plain: Plan, updates_per_epoch: int, frame_multiple: int = 1) -
         return plain
     ends = (0, first, first + last), (0, _HANDOVER * epochs, epochs)
     schedule = _Retimed(plain.schedule, *ends, iter_step=plain.schedule.iter_step)
-    validated = {epoch + first + last - epochs for epoch in plain.validation_epochs if epoch >= epochs - last}
+    late = sorted(epoch + first + last - epochs for epoch in plain.validation_epochs if epoch >= epochs - last)
+    validated = set(late[:: -math.ceil(len(late) / _MOST_LAST_VALIDATIONS)])
     validated |= {first - 1} if first >= _FEWEST_EPOCHS_WORTH_VALIDATING else set()
     return Plan([Phase(first, [small]), Phase(first + last, [own])], schedule, frozenset(validated), "growing")
 
