@@ -30,7 +30,7 @@ def measure(steps: int, repeats: int) -> None:
     from toolkit.training.monitor import Monitor
     from toolkit.training.tally import StepResult
 
-    monitor, loss, counts = Monitor(get_config("quickstart"), steps, device), paddle.ones([]), paddle.zeros([3])
+    monitor, loss = Monitor(get_config("quickstart"), steps, device), paddle.ones([])
 
     def bare() -> None:
         for _ in range(steps):
@@ -38,9 +38,10 @@ def measure(steps: int, repeats: int) -> None:
 
     def coordinated() -> None:
         for _ in range(steps):
-            ranks.meet()
+            if monitor.meet():
+                monitor.synchronise()
             time.sleep(STEP_SECONDS)
-            paddle.distributed.all_reduce(counts)  # The head's accuracy.
+            ranks.meet()
             watchdog.beat()
             monitor.record(StepResult(1, loss, loss, 0.0, []))
             if monitor.is_due():

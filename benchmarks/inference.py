@@ -27,6 +27,7 @@ from toolkit.runtime.files import cache_home
 
 ROOT = Path(__file__).parents[1]
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
+TWO_CLASSES = "MODEL.head.num_classes=2"
 FROZEN = [
     ("DINOv2-small", Dino(count=8, bfloat16=True)),
     ("DINOv2-small", Dino(count=1, bfloat16=True)),
@@ -69,7 +70,7 @@ def exported(recipe: str, precision: str, data: Path, folder: Path) -> Path:
     from toolkit.modeling.weights.state import state_arrays
 
     if not (folder / f"{recipe}-{precision}" / "export" / "model.onnx").exists():
-        cfg = get_config(recipe, [f"output_dir={folder / f'{recipe}-{precision}'}", "MODEL.head.num_classes=2"])
+        cfg = get_config(recipe, [f"output_dir={folder / f'{recipe}-{precision}'}", TWO_CLASSES])
         if not (weights := folder / f"{recipe}.pdparams").exists():
             model = build_model(cfg.MODEL)
             # One class is always ahead, so how much stays in float depends on the features alone.
@@ -119,15 +120,9 @@ def start_rows(table: Table, args: argparse.Namespace, recipe: str, data: Path, 
             continue
         ours, theirs = exported(recipe, precision, data, args.folder), args.folder / f"{recipe}-earlier"
         if not (theirs / "export" / "model.onnx").exists():
-            words = [
-                "--export",
-                "--format",
-                "onnx",
-                "-w",
-                f"{args.folder / recipe}.pdparams",
-                "-o",
-                f"output_dir={theirs}",
-            ]
+            # With its own recipe, since it may not know every key of the config that these weights store.
+            words = ["--export", "--format", "onnx", "-c", recipe, "-w", f"{args.folder / recipe}.pdparams"]
+            words += ["-o", TWO_CLASSES, "-o", f"output_dir={theirs}"]
             subprocess.run([sys.executable, "-m", "toolkit", *words], cwd=args.earlier, check=True, capture_output=True)
         measure = partial(whole_command, file=file, bytecode=args.folder / "bytecode", cpu=clock == "CPU")
         table.compare(work, measure(ROOT, ours), {"earlier, float32": measure(args.earlier, theirs / "export")})

@@ -123,3 +123,15 @@ def test_ranks_wait_for_longer_than_gloo_would():
     script = "import time; from toolkit.runtime.ranks import *; join(); time.sleep(65 * rank()); print(gather(rank()))"
     with bare_ranks(2, [sys.executable, "-c", script]) as processes:
         assert [process.communicate(timeout=300)[0] for process in processes] == ["[0, 1]\n"] * 2
+
+
+def test_a_wish_reaches_every_rank_at_its_own_meeting_and_no_other():
+    script = """
+from toolkit.runtime import ranks
+ranks.join()
+print([turn for turn in range(200) if ranks.meet(turn % (7 + ranks.rank()) == 0)])
+ranks.barrier()
+"""
+    wanted = [turn for turn in range(200) if turn % 7 == 0 or turn % 8 == 0]
+    with bare_ranks(2, [sys.executable, "-c", script]) as processes:
+        assert [process.communicate(timeout=120)[0] for process in processes] == [f"{wanted}\n"] * 2

@@ -4,9 +4,9 @@ import base64
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, field_validator
 
-from toolkit.errors import WeightsError
+from toolkit.runs.records import read_record
 
 VERSION = 1
 
@@ -87,19 +87,7 @@ class Calibration(BaseModel):
 
     @classmethod
     def read(cls, stored: Any) -> "Calibration":
-        version = stored.get("version") if isinstance(stored, dict) else None
-        if isinstance(version, int) and version > VERSION:
-            raise WeightsError(
-                f"The model's calibration has version {version}, and this Reelkit reads up to {VERSION}. "
-                "Upgrade Reelkit."
-            )
-        try:
-            return cls.model_validate(stored or {})
-        except ValidationError as error:
-            fault = error.errors()[0]
-            raise WeightsError(
-                f"The model's calibration is damaged at {list(fault['loc'])}: {fault['msg']}."
-            ) from error
+        return read_record(cls, stored or {}, VERSION)
 
     def stored(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)

@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
 from toolkit import __version__
-from toolkit.errors import WeightsError
+from toolkit.runs.records import read_record
 
 VERSION = 1
 DIGITS = 16  # Of a fingerprint, in hexadecimal.
@@ -67,17 +67,7 @@ class Provenance(BaseModel):
 
     @classmethod
     def read(cls, stored: Any) -> "Provenance | None":
-        version = stored.get("version") if isinstance(stored, dict) else None
-        if isinstance(version, int) and version > VERSION:
-            raise WeightsError(
-                f"The model's provenance has version {version}, and this Reelkit reads up to {VERSION}. "
-                "Upgrade Reelkit."
-            )
-        try:
-            return None if stored is None else cls.model_validate(stored)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            raise WeightsError(f"The model's provenance is damaged at {list(fault['loc'])}: {fault['msg']}.") from error
+        return None if stored is None else read_record(cls, stored, VERSION)
 
     def stored(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)

@@ -13,8 +13,10 @@ T = TypeVar("T")
 COMMON_SIZE = "REELKIT_COMMON_SIZE"
 _OVERSLEEP = 0.05  # A waiting rank notices the last one within this share of its wait.
 _LONGEST_PAUSE = 0.005
+_WISH = 1 << 20  # What a wish adds to a counter of arrivals. It is more than any number of ranks.
 
 _alone = False
+_counters = [("reelkit/arrivals/0", 0), ("reelkit/arrivals/1", 0)]
 
 
 def rank() -> int:
@@ -60,26 +62,23 @@ def join() -> None:
         paddle.distributed.init_parallel_env()
 
 
-def meet() -> None:
-    """Wait, however long it takes, until all CPU ranks are here. Gloo gives up after a fixed time, under a minute."""
+def meet(wish: bool = False) -> bool:
+    """Wait, however long it takes, until all CPU ranks are here. Gloo gives up after a fixed time, under a minute.
+
+    It returns whether any of them has the wish, which costs nothing more. GPU ranks do not meet, and get False.
+    """
     if not in_group() or sys.modules["paddle"].distributed.get_backend() != "GLOO":
-        return
+        return False
     store = sys.modules["paddle"].base.core.create_or_get_global_tcp_store()
-    arrivals, began = store.add("reelkit/arrivals", 1), time.monotonic()
-    everyone = -(-arrivals // world_size()) * world_size()
-    while arrivals < everyone:
+    # Two counters take turns, so that a rank that has run on cannot change one that another has yet to read.
+    _counters.reverse()
+    key, before = _counters[0]
+    total, began = store.add(key, 1 + wish * _WISH), time.monotonic()
+    while (total - before) % _WISH < world_size():
         time.sleep(min((time.monotonic() - began) * _OVERSLEEP, _LONGEST_PAUSE))
-        arrivals = store.add("reelkit/arrivals", 0)
-
-
-def anyone(wish: bool) -> bool:
-    """Whether any rank has the wish. It is cheap because it does not `meet`, so the ranks must be in step already."""
-    if not in_group():
-        return wish
-    paddle = sys.modules["paddle"]
-    votes = paddle.full([1], int(wish), "int32")
-    paddle.distributed.all_reduce(votes)
-    return bool(votes.item())
+        total = store.add(key, 0)
+    _counters[0] = key, total
+    return bool((total - before) // _WISH)
 
 
 def gather(value: T) -> list[T]:

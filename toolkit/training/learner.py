@@ -105,7 +105,6 @@ class Learner:
         """
         weight = self.strategy.loss_weight(batch, step.samples) / update.samples
         self._samples_seen += len(batch)
-        ranks.meet()  # Another rank may still be waiting for its data.
         with (
             nullcontext() if step is update.steps[-1] else self.strategy.accumulating(self.forward),
             nullcontext() if weight or self.strategy.passes else batch_norm.kept_statistics(self.model),

@@ -96,6 +96,8 @@ class Loop:
         results = []
         for step in update.steps:
             batch, waited = self._next_batch(batches, step)
+            if self.monitor.meet() and step is update.steps[0]:
+                self._synchronise()
             seed = partial(learner.seed, self.epoch, step.number)
             with learner.accumulating(batch, step, update) as weight:
                 if strategy.passes:
@@ -103,9 +105,10 @@ class Loop:
                 else:
                     seed(strategy.random_stream())
                     inputs = strategy.inputs(batch, step.batch_size)
-                    with precision.casting():
+                    with precision.casting(), self.monitor.counting():
                         outputs = learner.forward(inputs, mode="train")
                         loss = precision.scale(outputs["loss"].astype("float32") * weight)
+                    ranks.meet()  # In a backward pass, gloo aborts on a lost rank before the watchdog can name it.
                     loss.backward()
             if self.inspector:
                 self.inspector.after_backward(outputs["loss"])

@@ -3,11 +3,13 @@
 import logging
 import math
 import time
+from contextlib import AbstractContextManager, nullcontext
 
 from toolkit.config.node import Config
 from toolkit.errors import DataError, JobError
 from toolkit.loader.batch import Failure
 from toolkit.loader.splits import check_unreadable
+from toolkit.modeling.heads.base import counting_alone
 from toolkit.runtime import ranks
 from toolkit.runtime.log import printable
 from toolkit.runtime.signals import StopRequest
@@ -42,15 +44,20 @@ class Monitor:
     def start_epoch(self, tally: Tally) -> None:
         self.tally, self._clock = tally, time.perf_counter()
 
+    def counting(self) -> AbstractContextManager[None]:
+        """Around a forward pass. The tally adds up the ranks anyway, and the head's own sum would hold up CPUs."""
+        return counting_alone() if self._on_cpu else nullcontext()
+
     def record(self, result: StepResult) -> None:
         self._pending.append(result.fetched() if self._on_cpu else result)
 
     def is_due(self) -> bool:
-        """Every rank calls it after each update, and gets the same answer."""
-        if len(self._pending) >= self._cfg.log_interval:
-            return True
-        # Reading a result costs nothing on a CPU, where steps may be slow and a signal should not wait for several.
-        return self._on_cpu and (not ranks.in_group() or ranks.anyone(self._has_news()))
+        """After an update. Reading a result costs nothing on a lone CPU, so it does not wait for several."""
+        return len(self._pending) >= self._cfg.log_interval or (self._on_cpu and not ranks.in_group())
+
+    def meet(self) -> bool:
+        """Before a step, waits until every CPU rank has its data. All then learn whether one wants to synchronise."""
+        return ranks.meet(self._on_cpu and bool(self._pending) and self._has_news())
 
     def _has_news(self) -> bool:
         troubled = any(result.failures or not math.isfinite(result.loss) for result in self._pending)

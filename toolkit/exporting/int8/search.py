@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -16,6 +15,7 @@ from toolkit.inference.engine import Engine
 from toolkit.inference.runners import Outputs, Runner, onnx_runner
 from toolkit.loader.pipeline.inputs import Inputs
 from toolkit.runs.exports import Quantisation
+from toolkit.runtime.files import replace_file
 from toolkit.target import Target
 
 log = logging.getLogger(__name__)
@@ -84,7 +84,7 @@ def quantise(
         log.warning("%s. Give more with --data.", shown)
     elif low < LEAST_AGREEMENT:
         log.info("%s.", shown)
-    os.replace(candidate, graph)
+    replace_file(candidate, graph)
     return Quantisation(
         agreement=same.mean(),
         agreement_low=low,

@@ -108,7 +108,7 @@ class BaseHead(nn.Layer):
 
 @contextmanager
 def counting_alone() -> Iterator[None]:
-    """For a head that runs on one rank only, where `accuracy` would wait for the others for ever."""
+    """`accuracy` covers only this rank's samples, and does not wait for the others, which may have no head."""
     global _is_alone
     _is_alone = True
     try:
