@@ -10,13 +10,15 @@ import pytest
 from PIL import Image
 
 from toolkit import ConfigError, DataError, Predictor, VideoReader, WeightsError
+from toolkit.fitting.describe import Describe
 from toolkit.inference.event_rules import Rule, untuned
 from toolkit.inference.events import Event, Scored, time_shares, with_events
 from toolkit.inference.watcher import Watcher
 from toolkit.loader.media.display import Display
 from toolkit.loader.media.streams import open_stream
+from toolkit.loader.pipeline.pipeline import Pipeline
 from toolkit.modeling.weights.files import amend_metadata
-from toolkit.runs.calibration import EventSettings
+from toolkit.runs.calibration import Calibration, EventSettings
 from toolkit.target import BACKGROUND, Target
 
 from support.deployed import tiny_weights
@@ -210,3 +212,13 @@ def test_the_window_is_the_models_own_or_a_stated_fallback(weights, caplog, tmp_
 def test_bad_arguments(predictor, source, arguments, message):
     with pytest.raises(ConfigError, match=message):
         list(predictor.events(source, 1, **arguments))
+
+
+@pytest.mark.parametrize(
+    ("descriptor", "step"),
+    [({"name": "Histograms"}, 0.5), ({"name": "XClip", "count": 4}, 1.5), ({"name": "Dino", "count": 16}, 2)],
+)
+def test_a_costlier_fitted_model_takes_longer_steps_but_skips_nothing(descriptor, step):
+    pipeline = Pipeline([Describe([descriptor])])
+    watcher = Watcher(SimpleNamespace(pipeline=pipeline), SimpleNamespace(calibration=Calibration(clip_seconds=2)))
+    assert watcher.settings().step == step

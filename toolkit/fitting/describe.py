@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from pydantic import Field
 
-from toolkit.fitting.descriptors.base import Descriptor, build_descriptors
+from toolkit.fitting.descriptors.base import Descriptor, NetworkDescriptor, build_descriptors
 from toolkit.fitting.descriptors.footage import MOST_MOMENTS, Footage, frame_numbers
 from toolkit.fitting.descriptors.of_poses import PoseDescriptor
 from toolkit.fitting.descriptors.poses import Poses
@@ -43,6 +43,7 @@ class Describe(Op):
     def outline(self, outline: Outline) -> None:
         outline.frames = 1 if self.still else 2 * MOST_MOMENTS
         outline.arrays = Arrays({str(each): each.shape for each in self._built})
+        outline.gflops = sum(each.gflops for each in self._built if isinstance(each, NetworkDescriptor))
         outline.example = first.example if isinstance(first := self._built[0], PoseDescriptor) else None
 
     def apply(self, draft: Draft) -> None:

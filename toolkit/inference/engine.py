@@ -173,10 +173,12 @@ def _under_alarms(engine: Engine, cfg: Config) -> Engine:
 
 def trained_model(network: Config, weights: Location) -> Classifier:
     choose_device()
+    from toolkit.modeling.backbones.transformer_layers import undrawn
     from toolkit.modeling.build import build_model
     from toolkit.modeling.weights.load import load_weights
 
-    model = build_model(network, pretrained=False)
+    with undrawn():
+        model = build_model(network, pretrained=False)
     load_weights(model, weights)
     return model
 

@@ -50,6 +50,8 @@ class Outline:
     """Set by an op that gives the model plain arrays in place of pixels."""
     example: Callable[[int], Record] | None = None
     """Set by an op that reads a `Record` in place of pictures. From a seed, it makes up one that the op can read."""
+    gflops: float = 0.0
+    """What the networks that take those arrays compute for one sample, if the op knows it."""
     arranged: bool = False
     """Whether an op has chosen the order of axes."""
     container: Container = "images"

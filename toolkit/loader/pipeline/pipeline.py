@@ -68,6 +68,7 @@ class Pipeline:
             except ValueError as error:
                 raise ConfigError(f"{where}, {op.name}: {error}") from None
             self._own_height = outline.size[1] if outline.size else self._own_height
+        self.gflops = outline.gflops
         self.example = outline.example
         """Makes up a sample from a seed, if samples are not pictures. All seeds above 0 give one shape."""
         self.reads = type(outline.example(0)) if outline.example else None

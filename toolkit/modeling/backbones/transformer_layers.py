@@ -1,5 +1,9 @@
 """Layers and starting values that the ViT and Swin families share."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 import numpy as np
 import paddle
 from paddle import Tensor, nn
@@ -12,8 +16,23 @@ QUICK_GELU_SLOPE = 1.702
 _GELU_SLOPE, _GELU_CUBIC = (8 / np.pi) ** 0.5, 0.044715
 
 
+_draws = ContextVar("draws", default=True)
+
+
+@contextmanager
+def undrawn() -> Iterator[None]:
+    """Around building a model whose weights will all be loaded. Drawing a large transformer's takes seconds."""
+    token = _draws.set(False)
+    try:
+        yield
+    finally:
+        _draws.reset(token)
+
+
 def small_normal() -> nn.initializer.Initializer:
     """The start of a transformer's matrices and embeddings."""
+    if not _draws.get():
+        return nn.initializer.Constant(0.0)
     # The papers' code truncates at +-2, which is a hundred deviations out and never reached.
     return nn.initializer.Normal(std=0.02)
 
