@@ -71,3 +71,9 @@ def test_a_suggested_pattern_is_quoted_for_the_shell():
 )
 def test_the_outlook_is_read_from_the_last_doubling(curve, helps):
     assert outlook(fit(learning_curve=curve)).helps == helps
+
+
+def test_the_background_is_not_advised_on_as_a_class():
+    counts = {(0, 0): 200, (1, 1): 200, (2, 2): 20, (2, 0): 20}
+    page = advice_part(Standing(evaluation_from(counts, ["a", "b", "(background)"]).predictions, "validation"))
+    assert "ranges cover" in page and "merge" not in page and "Add samples of" not in page

@@ -16,6 +16,7 @@ from toolkit.report.groups import GroupScore
 from toolkit.report.of_fit import outlook
 from toolkit.report.page import Markup, counted, section, tag
 from toolkit.runtime.log import for_shell
+from toolkit.target import BACKGROUND
 
 _GAP = 0.1  # Two accuracies that differ by less call for no action.
 _WIDE_INTERVAL = 0.2
@@ -155,13 +156,15 @@ def _weak_spots(standing: Standing, predictions: Predictions) -> Iterator[Markup
         (first, second), count = pairs[0]
         text = f"{count:,} of the {mistakes:,} mistakes take one for the other. "
         remedy = "Add samples that show the difference, or merge the two if it does not matter to you."
+        if BACKGROUND in (names[first], names[second]):
+            remedy = "Check that the ranges cover each such action from its start to its end, and that none is missing."
         yield _step(f"Look at '{names[first]}' and '{names[second]}'.", text, remedy)
     classes = [
         GroupScore(name, standing.split, round(row["recall"] * row["samples"]), int(row["samples"]))
         for name, row in predictions.per_class().items()
         if row["samples"]
     ]
-    if weak := _straggler(classes):
+    if (weak := _straggler(classes)) and weak.name != BACKGROUND:
         yield _step(f"Add samples of '{weak.name}'.", f"The model finds only {weak.correct:,} of its {weak.samples:,}.")
     if weak := _straggler(standing.groups):
         text = f"Only {weak.correct:,} of its {weak.samples:,} samples are right. "
