@@ -79,6 +79,7 @@ RESNETS = {
     "bottlenecks": ({"depth": 50, "blocks": [2, 1], "width": 4}, (8, 3, 20, 28)),
     "one frame": ({"blocks": [2], "num_seg": 1, "shift_ratio": 0.25}, (3, 3, 16, 16)),
     "one shifted channel": ({"depth": 50, "blocks": [2], "width": 4, "shift_ratio": 0.3}, (8, 3, 16, 16)),
+    "spaced channels": ({"depth": 50, "blocks": [2], "width": 128}, (8, 3, 8, 12)),
     "nhwc": ({"data_format": "NHWC", "width": 16}, (8, 20, 24, 3)),
     "resnext": ({"name": "ResNeXt", "depth": 50, "groups": 4, "group_width": 2}, (3, 3, 18, 18)),
     "frozen": ({"frozen_stages": 1}, (4, 3, 16, 16)),

@@ -78,14 +78,15 @@ def _suits_bfloat16(conv: nn.Layer, shape: tuple[int, ...]) -> bool:
 def normalise(
     gradients: Gradients, norm: nn.Layer, x: np.ndarray, relu: bool, keep: bool
 ) -> tuple[np.ndarray, Backward]:
-    """BatchNorm, and ReLU if asked. Without `keep` there will be no backward pass, and `x` is overwritten."""
+    """BatchNorm, and ReLU if asked. Without `keep` there will be no backward pass."""
     stored = not norm.training if norm._use_global_stats is None else norm._use_global_stats
     running = {Arg.MEAN: view(norm._mean), Arg.VARIANCE: view(norm._variance)}
     statistics = running if stored else {role: np.empty_like(array) for role, array in running.items()}
     flags = _SCALE_AND_SHIFT | _GIVEN_STATISTICS * stored | _THEN_RELU * relu
     data, epsilon, mode = layout(x), float(norm._epsilon), _TRAINING if keep or not stored else _INFERENCE
     forward = Spec("batch_normalization_forward", (mode, data, data, epsilon, flags))
-    y, mask = channels_last(x.shape, x.dtype) if keep else x, {Arg.WORKSPACE: kernel(forward).buffer(Arg.WORKSPACE)}
+    # In place, the kernel is up to 25 times as slow, since its stores bypass the cache.
+    y, mask = channels_last(x.shape, x.dtype), {Arg.WORKSPACE: kernel(forward).buffer(Arg.WORKSPACE)}
     inputs = {Arg.SRC: x, Arg.SCALE: view(norm.weight)}
     given, found = (statistics, {}) if stored else ({}, statistics)
     kernel(forward)({**inputs, Arg.SHIFT: view(norm.bias), **given}, {Arg.DST: y, **mask, **found})

@@ -12,8 +12,11 @@ from paddle import nn
 
 from toolkit.modeling.cpu.autograd import Gradients, view
 from toolkit.modeling.cpu.matrices import as_type, multiply, pixels
-from toolkit.modeling.cpu.onednn import channels_last
+from toolkit.modeling.cpu.onednn import channels_last, copy
 from toolkit.modeling.cpu.shift import Move
+
+_MOST_UNPACKED = 256  # With so few channels on one side, oneDNN multiplies the matrices where they lie.
+_COLLIDING_CHANNELS, _CACHE_LINE = 512, 16
 
 
 def is_pointwise(conv: nn.Layer) -> bool:
@@ -32,8 +35,9 @@ def convolve(
         if gradients.wanted(conv.weight):
             total = gradients.of(conv.weight)[:, :, 0, 0]
             total[:, : moves[0].channels.start] = 0
+            left, right = (_spaced(dy), _spaced(x)) if min(weights.shape) <= _MOST_UNPACKED else (dy, x)
             for number, (source, target, channels) in enumerate(moves):
-                multiply(pixels(dy[target]).T, pixels(x[source])[:, channels], total[:, channels], add=number > 0)
+                multiply(pixels(left[target]).T, pixels(right[source])[:, channels], total[:, channels], add=number > 0)
         if not to_input:
             return None
         dx = channels_last(x.shape, x.dtype) if onto is None else onto
@@ -44,3 +48,11 @@ def convolve(
         return dx
 
     return backward
+
+
+def _spaced(pictures: np.ndarray) -> np.ndarray:
+    """Pixels that lie a multiple of 2 KB apart evict each other from the cache, which halves a product's speed."""
+    count, channels, *sides = pictures.shape
+    if pictures.dtype != np.float32 or channels % _COLLIDING_CHANNELS:
+        return pictures
+    return copy(pictures, channels_last((count, channels + _CACHE_LINE, *sides))[:, :channels])
