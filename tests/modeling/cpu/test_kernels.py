@@ -9,7 +9,7 @@ import pytest
 from paddle import nn
 
 from toolkit.modeling import layers
-from toolkit.modeling.cpu import onednn, ops, residual, rounding, unfolded, winograd
+from toolkit.modeling.cpu import onednn, ops, pointwise, residual, rounding, unfolded, winograd
 from toolkit.modeling.cpu.autograd import Gradients
 from toolkit.modeling.cpu.convolution import accelerate_convolutions
 from toolkit.modeling.cpu.linear import accelerate_linears
@@ -79,7 +79,6 @@ RESNETS = {
     "bottlenecks": ({"depth": 50, "blocks": [2, 1], "width": 4}, (8, 3, 20, 28)),
     "one frame": ({"blocks": [2], "num_seg": 1, "shift_ratio": 0.25}, (3, 3, 16, 16)),
     "one shifted channel": ({"depth": 50, "blocks": [2], "width": 4, "shift_ratio": 0.3}, (8, 3, 16, 16)),
-    "spaced channels": ({"depth": 50, "blocks": [2], "width": 128}, (8, 3, 8, 12)),
     "nhwc": ({"data_format": "NHWC", "width": 16}, (8, 20, 24, 3)),
     "resnext": ({"name": "ResNeXt", "depth": 50, "groups": 4, "group_width": 2}, (3, 3, 18, 18)),
     "frozen": ({"frozen_stages": 1}, (4, 3, 16, 16)),
@@ -108,6 +107,18 @@ def test_winograds_method_has_paddles_values_and_gradients(shape, monkeypatch):
     monkeypatch.setitem(layers.ACTIVATIONS, "relu", lambda x: x)
     assert_same(outcome(make, shape, training=False), stock_outcome(make, shape, training=False))
     assert len(set(seen)) == 2
+
+
+def test_wide_layers_have_paddles_gradients_though_their_pixels_are_spaced(monkeypatch):
+    def make():
+        return tiny_resnet(depth=50, blocks=[2], width=128).backbone
+
+    gaps, spaced = [], pointwise._spaced
+    monkeypatch.setattr(pointwise, "_spaced", lambda x: gaps.append(spaced(x).strides != x.strides) or spaced(x))
+    monkeypatch.setitem(residual._SLOPES, "relu", 1.0)
+    monkeypatch.setitem(layers.ACTIVATIONS, "relu", lambda x: x)
+    assert_same(outcome(make, (8, 3, 8, 12), training=False), stock_outcome(make, (8, 3, 8, 12), training=False))
+    assert any(gaps)
 
 
 SMALL_PICTURES = {
