@@ -117,6 +117,7 @@ def test_no_rank_outlives_a_killed_command(tmp_path):
     [
         ("die 0 2", 1, "rank 0 died"),
         ("die 1 2", 1, "rank 1 died"),
+        ("die_in_backward 1 2", 1, "rank 1 died"),
         ("stall 1 2", 1, "rank 1 has stalled"),
         ("freeze 0 2", 1, "rank 0 does not answer"),
         ("refuse 0 2", 2, "clip.mp4 is cursed"),

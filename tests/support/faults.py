@@ -56,6 +56,8 @@ class FaultyHead(TSMHead):
                 return super().forward(x, num_seg) * paddle.full([], float("nan"))
             if action == "dawdle":  # For as long as the test keeps its cue.
                 time.sleep(2 * os.path.exists(os.environ["FAULT_CUE"]))
+            elif self.calls == int(call) and action == "die_in_backward":  # Once the other rank waits for gradients.
+                x.register_hook(lambda _: time.sleep(1) or ACTIONS["die"]())
             elif self.calls == int(call):
                 ACTIONS[action.removesuffix("_in_validation")]()
         return super().forward(x, num_seg)

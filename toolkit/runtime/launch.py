@@ -96,6 +96,7 @@ class Job(ExitStack):
         environment = {"GLOO_SOCKET_IFNAME": "lo", **(defaults or {}), **rank_environment(nproc)}
         self._program = json.dumps([_python(__name__, "run_rank"), list(argv), environment]).encode() + b"\n"
         self._ranks: dict[int, _Rank] = {}
+        self._first_to_leave: int | None = None
         self.signal: int | None = None
 
     def __enter__(self) -> "Job":
@@ -124,7 +125,11 @@ class Job(ExitStack):
 
     def wait(self, seconds: float) -> bool:
         """Admit ranks, and return whether the job has ended. A signal before all have begun leaves nothing to save."""
-        if self.has_begun:
+        if self.has_begun and self._first_to_leave is None:
+            numbers = {member.connection: number for number, member in self._ranks.items()}
+            leaving = select.select(list(numbers), [], [], seconds)[0]
+            self._first_to_leave = numbers[leaving[0]] if leaving else None
+        elif self.has_begun:
             with suppress(subprocess.TimeoutExpired):
                 self._launcher.wait(seconds)
         elif self.signal:
@@ -160,8 +165,10 @@ class Job(ExitStack):
         if self.signal:
             return Ending(1, f"Stopped by {signal.Signals(self.signal).name} before there was anything to save.")
         if dead:
-            cause = self._tail(f"workerlog.{dead[0] % self._nproc}") or "It may have run out of memory."
-            return Ending(1, f"The job has ended because rank {dead[0]} died. {cause}", died=True)
+            # Gloo aborts the ranks that were exchanging gradients with the one that died first.
+            culprit = self._first_to_leave if self._first_to_leave in dead else dead[0]
+            cause = self._tail(f"workerlog.{culprit % self._nproc}") or "It may have run out of memory."
+            return Ending(1, f"The job has ended because rank {culprit} died. {cause}", died=True)
         hint = "" if self._ranks else " before it began. --nproc can be at most the number of GPUs"
         return Ending(1, f"Paddle's launcher ended the job{hint}:\n{self._tail('launcher.log')}")
 

@@ -1,4 +1,4 @@
-"""`to_static`: the backbone as one compiled graph. The head stays eager, because it talks to other ranks."""
+"""`to_static`: the backbone as one compiled graph. The head stays eager, because it may talk to other ranks."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -87,8 +87,8 @@ class NetworkDescriptor(Descriptor):
 
     @property
     def gflops(self) -> float:
-        """For one clip. It spares the download of a network that the budget cannot run."""
-        raise NotImplementedError
+        """For one clip. It spares the download of a network that the budget cannot run; 0 is unknown."""
+        return 0.0
 
     def network(self) -> nn.Layer:
         """A layer from `[N, *shape]` to `[N, width]`, with the weights of `pretrained`."""

@@ -60,7 +60,10 @@ class BaseHead(nn.Layer):
     def loss(
         self, scores: Tensor, labels: Sequence[Tensor], valid_mode: bool = False, if_top5: bool = True, **options: Any
     ) -> dict[str, Tensor]:
-        """This rank's mean `loss`, and `top1` and `top5` over all ranks, for `[label]` or `[label_a, label_b, lam]`."""
+        """This rank's mean `loss`, and `top1` and `top5` over all ranks, for `[label]` or `[label_a, label_b, lam]`.
+
+        Under `counting_alone`, as in the training loop on CPUs, they are of this rank.
+        """
         target = soft_target(labels, scores.shape[-1])
         epsilon = 0.0 if valid_mode else self.ls_eps
         if has_several(labels):
