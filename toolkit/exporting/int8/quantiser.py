@@ -74,6 +74,10 @@ class Quantiser:
             found[node.output[0]] = found[node.input[0]].copy()
         for node in nodes:
             self._drop_negative_outliers(node, found)
+        # ONNX Runtime 1.20 wants a range for every softmax, though none is quantised.
+        found |= {
+            node.output[0]: np.array([0, 1], np.float32) for node in self._graph.nodes if node.op_type == "Softmax"
+        }
         return {name: (np.asarray(low), np.asarray(high)) for name, (low, high) in found.items()}
 
     def _drop_negative_outliers(self, node: NodeProto, found: dict[str, np.ndarray]) -> None:
