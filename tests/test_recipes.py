@@ -20,15 +20,15 @@ from support.shrink import CLASSES, train_and_test
 
 ROOT = Path(__file__).resolve().parents[1]
 RECIPES = sorted(path for path in ROOT.glob("configs/**/*.yaml") if path.parent.name != "base")
-
-each_recipe = pytest.mark.parametrize("recipe", RECIPES, ids=lambda path: path.stem)
+# A fit fills the others in, so they have no network to measure or to shrink.
+NETWORKS = [path for path in RECIPES if not path.stem.endswith("_descriptors")]
 
 
 def test_recipes_write_to_different_folders():
     assert len({get_config(recipe).output_dir for recipe in RECIPES}) == len(RECIPES)
 
 
-@each_recipe
+@pytest.mark.parametrize("recipe", RECIPES, ids=lambda path: path.stem)
 def test_builds_at_full_size(recipe):
     cfg = get_config(recipe)
     with paddle.LazyGuard():
@@ -56,12 +56,12 @@ def test_evaluation_keeps_a_square_square(recipe):
 def test_the_model_table_in_the_docs_is_current():
     command = [sys.executable, "-m", "benchmarks.model_table"]
     table = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
-    assert table.count("`") == 2 * len(RECIPES)
+    assert table.count("`") == 2 * len(NETWORKS)
     assert table in (ROOT / "docs" / "models.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.slow
-@each_recipe
+@pytest.mark.parametrize("recipe", NETWORKS, ids=lambda path: path.stem)
 def test_a_shrunk_copy_runs_on_class_folders(recipe, tmp_path):
     for split, count in (("train", 6), ("val", 3)):
         for index in range(count):
