@@ -30,7 +30,8 @@ log = logging.getLogger(__name__)
 
 _FALLBACK_WINDOW, _IMAGE_WINDOW = 2.0, 1.0
 # A no-config model of clips describes each window afresh, and should keep up with a camera on one core.
-_STEP_WITH_DESCRIPTORS, _GFLOPS_A_SECOND = 0.5, 40
+# Its step has one slot for decoding and describing, and as many more as its networks need.
+_SLOT_SECONDS, _GFLOPS_A_SLOT = 0.5, 20
 _MOST_BYTES_HELD = 2**29
 _USUAL_FPS, _MOST_FPS, _MOST_FRAMES_PLANNED = 30, 240, 10_000
 
@@ -71,8 +72,8 @@ class Watcher:
             length, inputs = window or self.default_window, self.preprocessing.pipeline.inputs
             if self.preprocessing.pipeline.reads or not isinstance(inputs, Arrays):
                 return untuned(length, stride)
-            networks = math.ceil(2 * self.preprocessing.pipeline.gflops / _GFLOPS_A_SECOND) / 2
-            return untuned(length, stride, _STEP_WITH_DESCRIPTORS + networks)
+            network_slots = math.ceil(self.preprocessing.pipeline.gflops / _GFLOPS_A_SLOT)
+            return untuned(length, stride, (1 + network_slots) * _SLOT_SECONDS)
         step = stride or (window * stored.step / stored.window if window and not self.moments else stored.step)
         length = window or (max(stored.window, step) if self.moments else stored.window)
         return stored.model_copy(update={"window": length, "step": step})
